@@ -1,0 +1,41 @@
+package anomaly
+
+// Reasons of the mapper.
+var (
+	BadTimestamps = define("bad_timestamps", Operations,
+		"An operation had no timing, ended before it began, or lasted implausibly long.",
+		"CUPTI gives no timing when device memory is short: leave it a few hundred megabytes.")
+	Unowned = define("unowned", Operations,
+		"Work was launched outside every scope, or by a library's own thread. It shows in metrics alone.",
+		"Launch it inside otelgpu.Do, or use WithImplicitScopes or WithProcessAttribution.")
+	RateLimited = define("rate_limited", Operations,
+		"Sampled scopes came faster than the rate limit allows, even as bare totals.",
+		"Sample fewer requests, or raise the span rate limit.")
+	SharesRateLimited = define("shares_rate_limited", Records,
+		"Sampled batch members came faster than the rate limit allows, and got no share span.",
+		"Sample fewer requests, or raise the span rate limit.")
+	MarkLimit = define("mark_limit", Records,
+		"A span, or at the default detail a scope, had more than 128 marks.",
+		"Make fewer marks, or put them inside ranges and keep all detail.")
+	NoLaunch = define("no_launch", Events,
+		"An operation's launch was not recorded, so its owner is unknown.",
+		"This is normal for work queued before capture began. Otherwise look for lost records.")
+	BeforeLaunch = define("before_launch", Events,
+		"An operation seems to start before its launch, since device time is only estimated on the host clock.",
+		"None is needed: its owner is right, and its times are kept as reported.")
+	Late = define("late", Events,
+		"An operation arrived after its time was settled. It counts in a further summary, which may miss blocked time.",
+		"None is needed unless it is frequent; then look for forced_watermark.")
+	ForcedWatermark = define("forced_watermark", Events,
+		"Records were held back for a minute, or until the memory cap, and mapping went on without them.",
+		"Look for a very long or hung kernel: CUPTI holds back every record that shares its buffer.")
+	UnmatchedRangeEnd = define("unmatched_range_end", Events,
+		"A range was popped or ended that was not open.",
+		"Pair each pop with a push on the same thread and domain. Ranges older than the capture also count here.")
+	UnclosedRange = define("unclosed_range", Events,
+		"A range was still open when capture ended, or when too many others were open.",
+		"Pop every push and end every start, on error paths too.")
+	BadContext = define("bad_traceparent", Events,
+		"A range's name had a traceparent word that is not valid, so that request got none of its work.",
+		"Write traceparent=00-<32 hex digits>-<16 hex digits>-<flags>, with an optional ;weight=N.")
+)

@@ -1,0 +1,2 @@
+// Package spanmap turns GPU activity into spans.
+package spanmap

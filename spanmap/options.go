@@ -1,0 +1,121 @@
+package spanmap
+
+import (
+	"fmt"
+	"slices"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// Detail says how much of a scope's work gets spans.
+type Detail uint8
+
+// The levels of detail.
+const (
+	// DetailAuto folds ranges and operations as far as the limits require.
+	DetailAuto Detail = iota
+	// DetailAll keeps every range, API call and operation, with no limit.
+	DetailAll
+	// DetailSummary keeps summaries and shares alone.
+	DetailSummary
+)
+
+var detailNames = []string{"auto", "all", "summary"}
+
+// String returns "auto", "all" or "summary".
+func (d Detail) String() string {
+	if int(d) >= len(detailNames) {
+		return fmt.Sprintf("Detail(%d)", d)
+	}
+	return detailNames[d]
+}
+
+// UnmarshalText reads what String returns.
+func (d *Detail) UnmarshalText(text []byte) error {
+	i := slices.Index(detailNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("detail %q is none of auto, all and summary", text)
+	}
+	*d = Detail(i)
+	return nil
+}
+
+// The limits of DetailAuto.
+const (
+	DefaultTraceLimit = 1000
+	MinTraceLimit     = 20
+	DefaultRateLimit  = 5000
+)
+
+type config struct {
+	detail         Detail
+	traceLimit     int
+	rateLimit      int
+	maxPending     int
+	seed           []byte
+	parent         trace.SpanContext
+	resource       *resource.Resource
+	meters         metric.MeterProvider
+	hideUnowned    bool
+	guessByProcess bool
+}
+
+// An Option configures a [Mapper].
+type Option interface{ apply(*config) }
+
+type option func(*config)
+
+func (o option) apply(c *config) { o(c) }
+
+// WithDetail sets the level of detail. The default is [DetailAuto].
+func WithDetail(detail Detail) Option {
+	return option(func(c *config) { c.detail = detail })
+}
+
+// WithTraceLimit sets how many spans [DetailAuto] adds to one trace, at least
+// [MinTraceLimit]. They average no more than 2,000 bytes.
+func WithTraceLimit(spans int) Option {
+	return option(func(c *config) { c.traceLimit = max(spans, MinTraceLimit) })
+}
+
+// WithRateLimit sets how many spans a second [DetailAuto] makes from a live
+// source. Zero means no limit.
+func WithRateLimit(spansPerSecond int) Option {
+	return option(func(c *config) { c.rateLimit = max(spansPerSecond, 0) })
+}
+
+// WithSeed makes ids repeatable: the same seed, options and events give the same
+// spans. Different activity needs a different seed. The default is random.
+func WithSeed(seed []byte) Option {
+	return option(func(c *config) { c.seed = slices.Clone(seed) })
+}
+
+// WithParent hangs steps and windows under a span, in place of giving each a
+// trace. Each still has a trace limit of its own.
+func WithParent(parent trace.SpanContext) Option {
+	return option(func(c *config) { c.parent = parent })
+}
+
+// WithResource sets the resource of spans until a scope names another.
+func WithResource(res *resource.Resource) Option {
+	return option(func(c *config) { c.resource = res })
+}
+
+// WithMeterProvider records metrics of all work, sampled or not. The default is none.
+func WithMeterProvider(provider metric.MeterProvider) Option {
+	return option(func(c *config) { c.meters = provider })
+}
+
+// WithoutImplicitScopes makes no spans for work that nothing owns, and counts it
+// as dropped. By default it falls into one-second windows, each a trace.
+func WithoutImplicitScopes() Option {
+	return option(func(c *config) { c.hideUnowned = true })
+}
+
+// WithProcessAttribution gives work from a thread with no scope to the only
+// scope that is open in the process, if there is just one. That is a guess.
+func WithProcessAttribution() Option {
+	return option(func(c *config) { c.guessByProcess = true })
+}
