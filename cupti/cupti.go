@@ -1,0 +1,118 @@
+// Package cupti captures the GPU activity of the running process, with the
+// NVTX ranges around it, as batches for a spanmap.Mapper. Most programs use it
+// through package otelgpu.
+//
+// It loads the NVIDIA driver and CUPTI 11.8 or later at run time, so building
+// needs no CUDA toolkit. Capture works on linux/amd64 and linux/arm64 with cgo.
+// Everywhere else [Open] returns [ErrUnavailable].
+package cupti
+
+import (
+	"errors"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/capture"
+	"github.com/otelgpu/go-otelgpu/internal/capture/stream"
+)
+
+var (
+	// ErrUnavailable matches the error of an Open that found no GPU or no CUPTI,
+	// or found CUPTI taken. That error's text gives the cause and the remedy.
+	ErrUnavailable = capture.ErrUnavailable
+
+	// ErrAlreadyStarted means that the process already has an open Source.
+	ErrAlreadyStarted = capture.ErrAlreadyStarted
+)
+
+// An Option changes how [Open] starts.
+type Option interface{ apply(*config) }
+
+type config struct{ library string }
+
+type libraryOption string
+
+func (o libraryOption) apply(c *config) { c.library = string(o) }
+
+// WithLibrary names the libcupti to load. The default is the one that
+// OTELGPU_CUPTI_PATH names, or else the first that a search finds. A process
+// keeps the library that it loaded first.
+func WithLibrary(path string) Option { return libraryOption(path) }
+
+// A Source is the live capture of this process.
+//
+// Its methods may be called from any goroutine and run one at a time. They
+// block for as long as CUPTI does, which never holds up a range or a scope. The
+// function that takes the batches must not keep one, or call the Source.
+type Source struct {
+	session *capture.Session
+
+	// The session runs one consumer at a time, which guards these.
+	decoder stream.Decoder
+	batch   activity.Batch
+}
+
+// Open starts capturing, and initializes the CUDA driver if nothing has yet.
+// The caller must then Read about every 100 ms, and Close before the program
+// ends, or the last records are lost.
+func Open(options ...Option) (*Source, error) {
+	var c config
+	for _, option := range options {
+		option.apply(&c)
+	}
+	session, err := capture.Open(c.library)
+	if err != nil {
+		return nil, err
+	}
+	return &Source{session: session, decoder: stream.Decoder{Resource: capture.Resource}}, nil
+}
+
+// Warnings tells of known faults in the CUPTI that was loaded, or that it is
+// newer than any this package knows.
+func (s *Source) Warnings() []string { return s.session.Info().CUPTI.Warnings() }
+
+// Read asks CUPTI for its finished records, and delivers all that has been
+// captured in one or more batches. It does not wait for the GPU: work launched
+// before a batch's Now is complete once a Watermark has reached that time.
+func (s *Source) Read(deliver func(*activity.Batch)) error {
+	return s.read(deliver, func(c capture.Consumer) error { return s.session.Read(true, c) })
+}
+
+// Backlog receives a value when records pile up between two Reads. Call Drain then.
+func (s *Source) Backlog() <-chan struct{} { return s.session.Backlog() }
+
+// Drain delivers what has piled up, without asking CUPTI for more.
+func (s *Source) Drain(deliver func(*activity.Batch)) error {
+	return s.read(deliver, func(c capture.Consumer) error { return s.session.Read(false, c) })
+}
+
+// Pause stops recording new work, ranges and scopes. What began earlier is
+// still delivered, so keep reading.
+func (s *Source) Pause() error { return s.session.Pause() }
+
+// Resume undoes Pause. With a CUPTI older than that of CUDA 13.1 Update 1, the
+// work of graphs has no owner from then on.
+func (s *Source) Resume() error { return s.session.Resume() }
+
+// Close stops capturing and delivers the rest. Work that the GPU has not
+// finished counts as lost. A second Close does nothing, and Open works again.
+func (s *Source) Close(deliver func(*activity.Batch)) error {
+	return s.read(deliver, s.session.Close)
+}
+
+// A batch is delivered once it has this many events, give or take a chunk.
+const batchEvents = 4096
+
+func (s *Source) read(deliver func(*activity.Batch), round func(capture.Consumer) error) error {
+	var decodeErr error
+	err := round(func(chunk []byte) {
+		b := &s.batch
+		if _, err := s.decoder.Decode(chunk, b); err != nil {
+			decodeErr = err
+		}
+		if len(chunk) == 0 || len(b.Ops)+len(b.Calls)+len(b.Claims)+len(b.Ranges)+len(b.Allocations) >= batchEvents {
+			defer b.Reset()
+			deliver(b)
+		}
+	})
+	return errors.Join(err, decodeErr)
+}

@@ -1,0 +1,169 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+// Errors of Decode. Nothing more can be read from the stream after either.
+var (
+	ErrMalformed = errors.New("not a valid otelgpu capture stream")
+	ErrVersion   = errors.New("the capture stream comes from another version of otelgpu")
+)
+
+// A Hello says whose stream it is.
+type Hello struct {
+	PID    uint32
+	Driver int // as cuDriverGetVersion gives it
+	CUPTI  CUPTIVersion
+}
+
+// A Decoder reads one process's stream, in bounded memory. The zero Decoder is
+// ready to use. It may go on with a new connection from the same process, which
+// keeps the timeline whole.
+type Decoder struct {
+	// Resource finds the resource of a scope that Go code in this process
+	// opened. It may be nil.
+	Resource func(index uint32) *resource.Resource
+
+	hello           Hello
+	greeted         bool
+	graphsUntrusted bool
+	timeline        timeline
+	losses          [len(lossReasons)]uint64
+
+	names      [nameSlots]string
+	strings    interner
+	states     map[string]trace.TraceState
+	scopes     []activity.Scope     // reused from batch to batch
+	members    []activity.Member    // handed out in pieces, never reused
+	attributes []attribute.KeyValue // likewise
+}
+
+// Hello returns the stream's greeting, if it has come.
+func (d *Decoder) Hello() (Hello, bool) { return d.hello, d.greeted }
+
+// Decode appends the events of the whole frames in data to b, sets b's times,
+// and returns how many bytes it used. The rest is the start of a frame, to be
+// passed again with what follows. The Scopes in b last until Decode is given an
+// empty batch.
+func (d *Decoder) Decode(data []byte, b *activity.Batch) (used int, err error) {
+	if len(b.Ranges) == 0 {
+		d.scopes = d.scopes[:0]
+	}
+	for len(data)-used >= headerSize {
+		frame := data[used:]
+		size, kind := u32(frame, 0), u16(frame, 4)
+		if err = d.checkHeader(size, kind); err != nil || int(size) > len(frame) {
+			break
+		}
+		if err = d.frame(kind, u16(frame, 6), frame[headerSize:size], b); err != nil {
+			break
+		}
+		used += int(size)
+	}
+	for i, count := range d.losses {
+		if count > 0 {
+			b.Losses = append(b.Losses, activity.Loss{Reason: string(lossReasons[i]), Count: count})
+			d.losses[i] = 0
+		}
+	}
+	b.Now, b.Watermark, b.WallOffset = d.timeline.now, d.timeline.watermark, d.timeline.wallOffset()
+	return used, err
+}
+
+func (d *Decoder) checkHeader(size uint32, kind uint16) error {
+	switch {
+	case !d.greeted && kind != frameHello:
+		return fmt.Errorf("%w: it does not begin with a hello", ErrMalformed)
+	case kind < frameHello || kind > frameWatermark:
+		return fmt.Errorf("%w: a frame has the unknown type %d", ErrMalformed, kind)
+	case size > MaxFrame || int(size) < headerSize+fixedSize[kind]:
+		return fmt.Errorf("%w: a frame of type %d claims %d bytes", ErrMalformed, kind, size)
+	case kind > frameClock && !d.timeline.started():
+		return fmt.Errorf("%w: events come before the first clock sample", ErrMalformed)
+	}
+	return nil
+}
+
+func (d *Decoder) frame(kind, argument uint16, body []byte, b *activity.Batch) error {
+	switch kind {
+	case frameRecord:
+		var name string
+		if argument < nameSlots {
+			name = d.names[argument]
+		}
+		d.record(body, name, b)
+	case frameName:
+		length := u32(body, 0)
+		if argument >= nameSlots || uint64(length) > uint64(len(body)-8) || length > maxRecordName {
+			return fmt.Errorf("%w: a name of %d bytes does not fit slot %d", ErrMalformed, length, argument)
+		}
+		d.names[argument] = d.strings.get(body[8 : 8+length])
+	case frameOpen:
+		return d.openRange(activity.RangeKind(argument), body, b)
+	case frameClose:
+		return d.closeRange(activity.RangeKind(argument), body, b)
+	case frameHello:
+		return d.greet(body)
+	case frameClock:
+		d.graphsUntrusted = argument&graphsUntrusted != 0
+		if d.timeline.add(sample{i64(body, 0), i64(body, 8), i64(body, 16), i64(body, 24), i64(body, 32)}) {
+			d.losses[clockStep]++
+		}
+	case frameLoss:
+		if loss(argument) >= badTimestamps {
+			return fmt.Errorf("%w: a loss has the unknown reason %d", ErrMalformed, argument)
+		}
+		d.losses[argument] += u64(body, 0)
+	case frameWatermark:
+		d.timeline.settle(i64(body, 0))
+	}
+	return nil
+}
+
+func (d *Decoder) greet(body []byte) error {
+	if string(body[:8]) != magic {
+		return fmt.Errorf("%w: its hello is not otelgpu's", ErrMalformed)
+	}
+	if version := u32(body, 8); version != Version {
+		return fmt.Errorf("%w: it has format %d and this program reads format %d; use one release at both ends", ErrVersion, version, Version)
+	}
+	d.hello = Hello{PID: u32(body, 12), Driver: int(u32(body, 16)), CUPTI: CUPTIVersion(u32(body, 20))}
+	d.greeted = true
+	return nil
+}
+
+const (
+	maxRecordName    = 32 << 10
+	maxInterned      = 16384
+	maxInternedBytes = 4 << 20
+)
+
+// An interner saves allocating a string that it has seen lately.
+type interner struct {
+	known map[string]string
+	bytes int
+}
+
+func (in *interner) get(text []byte) string {
+	if len(text) == 0 {
+		return ""
+	}
+	if s, ok := in.known[string(text)]; ok {
+		return s
+	}
+	if in.known == nil || len(in.known) >= maxInterned || in.bytes+len(text) > maxInternedBytes {
+		*in = interner{known: map[string]string{}}
+	}
+	s := string(text)
+	in.known[s] = s
+	in.bytes += len(s)
+	return s
+}

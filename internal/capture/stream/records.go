@@ -1,0 +1,193 @@
+package stream
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+// Times beyond these limits are garbage.
+const (
+	maxDuration = int64(24 * time.Hour)
+	maxAhead    = int64(time.Minute) // of the moment the record was collected
+	maxBehind   = int64(time.Hour)   // the start of the capture
+)
+
+// recordSize is the least length of each kind that is understood.
+var recordSize = [...]int{
+	kindMemcpy:              memcpySize,
+	kindMemset:              memcpySize,
+	kindKernel:              kernelSize,
+	kindDriver:              apiSize,
+	kindRuntime:             apiSize,
+	kindDevice:              deviceSize,
+	kindConcurrentKernel:    kernelSize,
+	kindMemcpy2:             memcpy2Size,
+	kindExternalCorrelation: externalSize,
+	kindInternalLaunchAPI:   apiSize,
+	kindMemory2:             memorySize,
+	kindGraphTrace:          graphSize,
+}
+
+var directions = [256]activity.Direction{
+	copyKindHtoD: activity.HostToDevice,
+	copyKindHtoA: activity.HostToDevice,
+	copyKindDtoH: activity.DeviceToHost,
+	copyKindAtoH: activity.DeviceToHost,
+	copyKindAtoA: activity.DeviceToDevice,
+	copyKindAtoD: activity.DeviceToDevice,
+	copyKindDtoA: activity.DeviceToDevice,
+	copyKindDtoD: activity.DeviceToDevice,
+	copyKindHtoH: activity.HostToHost,
+	copyKindPtoP: activity.PeerToPeer,
+}
+
+func (d *Decoder) record(r []byte, name string, b *activity.Batch) {
+	kind := u32(r, 0)
+	if kind >= uint32(len(recordSize)) || recordSize[kind] == 0 {
+		d.losses[unknownRecord]++
+		return
+	}
+	if len(r) < recordSize[kind] {
+		d.losses[unreadableBuffer]++
+		return
+	}
+	switch kind {
+	case kindConcurrentKernel, kindKernel:
+		d.kernel(r, name, b)
+	case kindRuntime, kindDriver, kindInternalLaunchAPI:
+		d.call(r, name, b)
+	case kindExternalCorrelation:
+		if u32(r, externalKind) == externalKindCustom2 {
+			b.Claims = append(b.Claims, activity.Claim{Correlation: uint64(u32(r, externalCorrelationID)), Range: u64(r, externalID)})
+		}
+	case kindMemcpy, kindMemcpy2, kindMemset:
+		d.transfer(kind, r, b)
+	case kindGraphTrace:
+		d.graph(r, b)
+	case kindMemory2:
+		d.allocation(r, b)
+	case kindDevice:
+		device(r, name, b)
+	}
+}
+
+func (d *Decoder) plausible(start, end int64) bool {
+	return start <= end && start >= d.timeline.began-maxBehind && end <= d.timeline.now+maxAhead && end-start <= maxDuration
+}
+
+// addOp appends an operation for the caller to complete, unless its times are bad.
+func (d *Decoder) addOp(b *activity.Batch, cuptiStart, cuptiEnd int64, correlation, graph uint32) *activity.Op {
+	start, end, _ := d.timeline.place(cuptiStart, cuptiEnd)
+	if cuptiStart == 0 || !d.plausible(start, end) {
+		d.losses[badTimestamps]++
+		return nil
+	}
+	if graph != 0 && d.graphsUntrusted {
+		correlation = 0
+		d.losses[graphAfterRestart]++
+	}
+	b.Ops = append(b.Ops, activity.Op{})
+	op := &b.Ops[len(b.Ops)-1]
+	op.Start, op.End, op.Correlation, op.GraphID = start, end, uint64(correlation), graph
+	return op
+}
+
+func (d *Decoder) kernel(r []byte, name string, b *activity.Batch) {
+	r = r[:kernelSize]
+	op := d.addOp(b, i64(r, kernelStart), i64(r, kernelEnd), u32(r, kernelCorrelationID), u32(r, kernelGraphID))
+	if op == nil {
+		return
+	}
+	op.Kind, op.Name = activity.Kernel, name
+	op.Device, op.Stream = u32(r, kernelDeviceID), u32(r, kernelStreamID)
+	op.Grid = [3]uint32{u32(r, kernelGridX), u32(r, kernelGridY), u32(r, kernelGridZ)}
+	op.Block = [3]uint32{u32(r, kernelBlockX), u32(r, kernelBlockY), u32(r, kernelBlockZ)}
+	op.Registers = u16(r, kernelRegistersPerThread)
+	op.SharedMemory = u32(r, kernelStaticSharedMemory) + u32(r, kernelDynamicSharedMemory)
+}
+
+func (d *Decoder) transfer(kind uint32, r []byte, b *activity.Batch) {
+	correlation, graph := memcpyCorrelationID, memcpyGraphID
+	if kind == kindMemcpy2 {
+		correlation, graph = memcpy2CorrelationID, memcpy2GraphID
+	}
+	op := d.addOp(b, i64(r, memcpyStart), i64(r, memcpyEnd), u32(r, correlation), u32(r, graph))
+	if op == nil {
+		return
+	}
+	op.Kind, op.Bytes = activity.Memset, u64(r, memcpyBytes)
+	op.Device, op.Stream = u32(r, memcpyDeviceID), u32(r, memcpyStreamID)
+	if kind != kindMemset {
+		op.Kind, op.Direction = activity.Memcpy, directions[r[memcpyCopyKind]]
+		op.Pageable = r[memcpySrcKind] == memoryKindPageable || r[memcpyDstKind] == memoryKindPageable
+	}
+}
+
+// graph reads a graph timed whole, which CUPTI reports in place of its nodes if
+// another client asks for that.
+func (d *Decoder) graph(r []byte, b *activity.Batch) {
+	op := d.addOp(b, i64(r, graphStart), i64(r, graphEnd), u32(r, graphCorrelationID), u32(r, graphGraphID))
+	if op == nil {
+		return
+	}
+	op.Kind, op.Stream = activity.Graph, u32(r, graphStreamID)
+	if id := u32(r, graphDeviceID); id != math.MaxInt32 { // which means that it began on the host
+		op.Device = id
+	}
+}
+
+func (d *Decoder) call(r []byte, name string, b *activity.Batch) {
+	r = r[:apiSize]
+	start, end, sure := d.timeline.place(i64(r, apiStart), i64(r, apiEnd))
+	if i64(r, apiStart) == 0 || !d.plausible(start, end) {
+		// The call is kept, since a Claim can still give its work an owner.
+		start, end, sure = d.timeline.now, d.timeline.now, false
+	}
+	var thread int64
+	if sure {
+		thread = int64(u32(r, apiThreadID))
+	}
+	b.Calls = append(b.Calls, activity.Call{
+		Name: name, Start: start, End: end, Thread: thread,
+		Correlation: uint64(u32(r, apiCorrelationID)), Status: u32(r, apiReturnValue),
+	})
+}
+
+func (d *Decoder) allocation(r []byte, b *activity.Batch) {
+	if kind := u32(r, memoryKind); kind == memoryKindPageable || kind == memoryKindPinned {
+		return // host memory
+	}
+	bytes := int64(min(u64(r, memoryBytes), math.MaxInt64))
+	switch u32(r, memoryOperationType) {
+	case memoryOperationAllocation:
+	case memoryOperationRelease:
+		bytes = -bytes
+	default:
+		return
+	}
+	at, _, _ := d.timeline.place(i64(r, memoryTimestamp), i64(r, memoryTimestamp))
+	if !d.plausible(at, at) {
+		at = d.timeline.now
+	}
+	b.Allocations = append(b.Allocations, activity.Allocation{
+		Time: at, Bytes: bytes, Device: u32(r, memoryDeviceID), Correlation: uint64(u32(r, memoryCorrelationID)),
+	})
+}
+
+func device(r []byte, name string, b *activity.Batch) {
+	if r[deviceIsCudaVisible] == 0 {
+		return // its ID could be taken for that of a visible device
+	}
+	prefix, id := "GPU", [16]byte(r[deviceUUID:])
+	if mig := [16]byte(r[deviceMigUUID:]); r[deviceIsMigEnabled] != 0 && mig != [16]byte{} {
+		prefix, id = "MIG", mig
+	}
+	var uuid string
+	if id != [16]byte{} {
+		uuid = fmt.Sprintf("%s-%x-%x-%x-%x-%x", prefix, id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+	}
+	b.Devices = append(b.Devices, activity.Device{ID: u32(r, deviceID), UUID: uuid, Model: name})
+}
