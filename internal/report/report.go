@@ -5,16 +5,18 @@
 package report
 
 import (
+	"cmp"
 	"errors"
-	"io"
+	"fmt"
 	"sync"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
-// DefaultMaxEvents is how many ranges, calls, operations and marks a timeline keeps.
+// DefaultMaxEvents is how many ranges, calls, operations, summaries and marks a timeline keeps.
 const DefaultMaxEvents = 1_000_000
+
+var errNoTimeline = errors.New("the report was made without a timeline")
 
 // Options configure a [Report].
 type Options struct {
@@ -30,37 +32,59 @@ type Options struct {
 	MaxEvents int
 }
 
-// TextOptions describe the terminal.
-type TextOptions struct {
-	Width int  // columns; zero means 100
-	Color bool // use ANSI colours
-}
-
 // A Report gathers the spans of any number of processes, which it tells apart by
-// their resource. It is safe for concurrent use.
+// their resource pointer. It is safe for concurrent use.
 type Report struct {
-	mu sync.Mutex
+	title string
+
+	mu       sync.Mutex
+	totals   *totals
+	timeline *timeline // nil unless asked for
 }
 
 // New returns an empty report.
-func New(Options) *Report { return &Report{} }
+func New(opts Options) *Report {
+	r := &Report{title: opts.Title, totals: newTotals()}
+	if opts.Timeline {
+		r.timeline = newTimeline(cmp.Or(opts.MaxEvents, DefaultMaxEvents))
+	}
+	return r
+}
 
 // Add takes a span, and keeps no reference to it. It suits [spanmap.New].
-func (r *Report) Add(*spanmap.Span) {
+func (r *Report) Add(s *spanmap.Span) {
+	span, ok := readSpan(s)
+	if !ok {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.totals.add(&span)
+	if r.timeline != nil {
+		r.timeline.add(&span)
+	}
 }
 
 // Omitted returns how many events the timeline had no room for.
-func (r *Report) Omitted() uint64 { return 0 }
-
-// WriteText writes where the GPU time went, and each anomaly with its remedy.
-func (r *Report) WriteText(io.Writer, anomaly.Counts, TextOptions) error {
-	return errors.ErrUnsupported
+func (r *Report) Omitted() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timeline == nil {
+		return 0
+	}
+	return r.timeline.omitted
 }
 
-// WriteHTML writes the timeline and the totals as one page that needs no network.
-func (r *Report) WriteHTML(io.Writer, anomaly.Counts) error { return errors.ErrUnsupported }
-
-// WriteChrome writes the timeline as a Chrome trace, shaped like the PyTorch profiler's.
-func (r *Report) WriteChrome(io.Writer) error { return errors.ErrUnsupported }
+// notices returns what a reader must know before trusting any output.
+func (r *Report) notices() []string {
+	var notices []string
+	if r.totals.simulated {
+		notices = append(notices, "Simulated GPU: these times come from the CUDA simulator, not from hardware.")
+	}
+	if r.timeline != nil && r.timeline.omitted > 0 {
+		notices = append(notices, fmt.Sprintf(
+			"The timeline was full after %s and leaves out %s more. The totals count them all. Trace a shorter run to see everything.",
+			plural(uint64(len(r.timeline.events)), "event"), formatCount(r.timeline.omitted)))
+	}
+	return notices
+}

@@ -1,0 +1,31 @@
+
+function applyTheme() {
+  readTheme();
+  showTab(currentTab);
+  showDetails();
+  repaint();
+}
+
+function resize() {
+  view.width = canvas.clientWidth;
+  view.height = canvas.clientHeight;
+  canvas.width = Math.round(view.width * devicePixelRatio);
+  canvas.height = Math.round(view.height * devicePixelRatio);
+  context.scale(devicePixelRatio, devicePixelRatio);
+  measureActivity();
+  arrange();
+  paint(); // at once, since resizing has cleared the canvas
+}
+
+byId("overview").textContent = data.overview;
+if (splitTotal(data.split) > 0) byId("split").append(splitLegend(data.split), splitBar(data.split));
+byId("notices").append(...(data.notices ?? []).map((text) => element("p", { className: "notice" }, text)));
+byId("theme").addEventListener("click", () => {
+  document.documentElement.dataset.theme = theme.dark ? "light" : "dark";
+  applyTheme();
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", applyTheme);
+
+applyTheme();
+showMatchCount();
+new ResizeObserver(resize).observe(canvas);
