@@ -1,0 +1,94 @@
+package otlp
+
+import (
+	"slices"
+
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A part is consecutive spans of one resource, each encoded as the field "spans"
+// of a ScopeSpans message.
+type part struct {
+	from  *origin
+	data  []byte
+	spans uint64
+}
+
+// A batch is the spans of one request, or of several.
+type batch []part
+
+func (b batch) spans() (n uint64) {
+	for _, p := range b {
+		n += p.spans
+	}
+	return n
+}
+
+// size returns an upper bound on the size of b as a protobuf request.
+func (b batch) size() (n int) {
+	for _, p := range b {
+		n += p.from.overhead + len(p.data)
+	}
+	return n
+}
+
+// cut splits b after as many spans as fit in limit bytes, and at least one.
+func (b batch) cut(limit int) (head, rest batch) {
+	for i, p := range b {
+		limit -= p.from.overhead
+		if len(p.data) <= limit {
+			limit -= len(p.data)
+			continue
+		}
+		front := part{from: p.from}
+		for len(p.data) > 0 {
+			_, _, n := protowire.ConsumeField(p.data)
+			if len(front.data)+n > limit && (i > 0 || front.spans > 0) {
+				break
+			}
+			front.data, front.spans = b[i].data[:len(front.data)+n], front.spans+1
+			p.data, p.spans = p.data[n:], p.spans-1
+		}
+		head, rest = slices.Clone(b[:i]), b[i+1:]
+		if front.spans > 0 {
+			head = append(head, front)
+		}
+		if p.spans > 0 {
+			rest = append(batch{p}, rest...)
+		}
+		return head, rest
+	}
+	return b, nil
+}
+
+// byOrigin groups the parts of b by resource, in order of first appearance.
+func (b batch) byOrigin() []batch {
+	var groups []batch
+	for _, p := range b {
+		i := slices.IndexFunc(groups, func(g batch) bool { return g[0].from == p.from })
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], p)
+	}
+	return groups
+}
+
+// messages wraps b for the protobuf library. The spans ride as unknown fields,
+// which it copies to the wire as they are.
+func (b batch) messages() []*tracepb.ResourceSpans {
+	var messages []*tracepb.ResourceSpans
+	for _, group := range b.byOrigin() {
+		scopes := make([]tracepb.ScopeSpans, len(group))
+		message := &tracepb.ResourceSpans{ScopeSpans: make([]*tracepb.ScopeSpans, len(group))}
+		message.Resource, message.SchemaUrl = group[0].from.message, group[0].from.schemaURL
+		for i, p := range group {
+			scopes[i].Scope = scopeMessage
+			scopes[i].ProtoReflect().SetUnknown(p.data)
+			message.ScopeSpans[i] = &scopes[i]
+		}
+		messages = append(messages, message)
+	}
+	return messages
+}

@@ -1,0 +1,204 @@
+package otlp
+
+import (
+	"encoding/binary"
+	"math"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/trace"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/spanmap"
+)
+
+// The caches are emptied when they reach these sizes.
+const (
+	maxOrigins        = 256
+	maxLists          = 4096
+	maxCachedListSize = 64 // bytes
+)
+
+var scopeMessage = &commonpb.InstrumentationScope{Name: attr.Scope}
+
+// An origin is a resource, encoded once for all of its spans.
+type origin struct {
+	resource  *resource.Resource
+	encoded   []byte               // as a Resource message
+	message   *resourcepb.Resource // wraps encoded
+	schemaURL string
+	overhead  int // the most that a request needs beside the spans
+}
+
+// An encoder turns spans into OTLP protobuf.
+type encoder struct {
+	buf     []byte
+	last    *origin
+	origins map[*resource.Resource]*origin
+
+	// A list, such as a kernel's grid, can be read from an attribute only by
+	// allocating a copy, so short ones are encoded once.
+	lists map[attribute.Value]string
+}
+
+func (e *encoder) origin(r *resource.Resource) *origin {
+	if r == nil {
+		r = resource.Default()
+	}
+	if e.last != nil && e.last.resource == r {
+		return e.last
+	}
+	if e.last = e.origins[r]; e.last != nil {
+		return e.last
+	}
+	o := &origin{resource: r, message: &resourcepb.Resource{}, schemaURL: validText(r.SchemaURL())}
+	o.encoded = e.appendAttributes(nil, tagElement, r.Attributes())
+	o.message.ProtoReflect().SetUnknown(o.encoded)
+	const framing = 32
+	o.overhead = len(o.encoded) + len(o.schemaURL) + len(attr.Scope) + framing
+	if e.origins == nil || len(e.origins) >= maxOrigins {
+		e.origins = map[*resource.Resource]*origin{}
+	}
+	e.origins[r], e.last = o, o
+	return o
+}
+
+// span returns s as a field of ScopeSpans. The bytes last until the next call.
+func (e *encoder) span(s *spanmap.Span) []byte {
+	// The tag and the length are put in front at the end.
+	const room = 1 + binary.MaxVarintLen64
+	b := append(e.buf[:0], make([]byte, room)...)
+
+	b = appendIDs(b, s.TraceID, s.SpanID, s.TraceState)
+	if s.ParentID.IsValid() {
+		b = append(append(b, tagSpanParent, 8), s.ParentID[:]...)
+	}
+	b = appendText(b, tagSpanName, s.Name)
+	b = append(b, tagSpanKind, kindInternal)
+	b = appendTime(b, tagSpanStart, s.Start)
+	b = appendTime(b, tagSpanEnd, s.End)
+	b = e.appendAttributes(b, tagSpanAttribute, s.Attributes)
+	for i := range s.Events {
+		b = e.appendEvent(b, &s.Events[i])
+	}
+	for i := range s.Links {
+		b = e.appendLink(b, &s.Links[i])
+	}
+	b = append(b, tagSpanStatus, 0)
+	b = binary.LittleEndian.AppendUint32(binary.AppendUvarint(b, tagSpanFlags), flagSampled)
+
+	if len(b) <= maxRequestBytes/4 { // a freak does not keep its memory
+		e.buf = b
+	}
+	size := uint64(len(b) - room)
+	b = b[room-1-protowire.SizeVarint(size):]
+	b[0] = tagSpan
+	binary.PutUvarint(b[1:], size)
+	return b
+}
+
+func appendIDs(b []byte, traceID trace.TraceID, spanID trace.SpanID, state trace.TraceState) []byte {
+	b = append(append(b, tagTraceID, 16), traceID[:]...)
+	b = append(append(b, tagSpanID, 8), spanID[:]...)
+	if state.Len() == 0 {
+		return b
+	}
+	// TraceState.String would allocate. A valid state is ASCII.
+	b, start := begin(b, tagTraceState)
+	state.Walk(func(key, value string) bool {
+		b = append(append(append(append(b, key...), '='), value...), ',')
+		return true
+	})
+	return end(b[:len(b)-1], start)
+}
+
+func (e *encoder) appendEvent(b []byte, event *spanmap.Event) []byte {
+	b, start := begin(b, tagSpanEvent)
+	b = appendTime(b, tagEventTime, event.Time)
+	b = appendText(b, tagEventName, event.Name)
+	return end(e.appendAttributes(b, tagEventAttribute, event.Attributes), start)
+}
+
+func (e *encoder) appendLink(b []byte, link *trace.Link) []byte {
+	to := link.SpanContext
+	flags := uint32(to.TraceFlags()) | flagRemoteKnown
+	if to.IsRemote() {
+		flags |= flagRemote
+	}
+	b, start := begin(b, tagSpanLink)
+	b = appendIDs(b, to.TraceID(), to.SpanID(), to.TraceState())
+	b = e.appendAttributes(b, tagLinkAttribute, link.Attributes)
+	return end(binary.LittleEndian.AppendUint32(append(b, tagLinkFlags), flags), start)
+}
+
+func (e *encoder) appendAttributes(b []byte, tag byte, attrs []attribute.KeyValue) []byte {
+	for i := range attrs {
+		var start int
+		b, start = begin(b, tag)
+		b = appendText(b, tagKey, string(attrs[i].Key))
+		b = end(e.appendValue(b, tagValue, &attrs[i].Value), start)
+	}
+	return b
+}
+
+// appendValue appends v as an AnyValue message.
+func (e *encoder) appendValue(b []byte, tag byte, v *attribute.Value) []byte {
+	b, start := begin(b, tag)
+	switch v.Type() {
+	case attribute.STRING:
+		b = appendText(b, tagString, v.AsString())
+	case attribute.INT64:
+		b = binary.AppendUvarint(append(b, tagInt), uint64(v.AsInt64()))
+	case attribute.BOOL:
+		b = append(b, tagBool, byte(protowire.EncodeBool(v.AsBool())))
+	case attribute.FLOAT64:
+		b = binary.LittleEndian.AppendUint64(append(b, tagDouble), math.Float64bits(v.AsFloat64()))
+	case attribute.BYTESLICE:
+		b = protowire.AppendBytes(append(b, tagBytes), v.AsByteSlice())
+	case attribute.MAP:
+		var inner int
+		b, inner = begin(b, tagMap)
+		b = end(e.appendAttributes(b, tagElement, v.AsMap()), inner)
+	case attribute.EMPTY:
+	default:
+		b = e.appendList(b, v)
+	}
+	return end(b, start)
+}
+
+func (e *encoder) appendList(b []byte, list *attribute.Value) []byte {
+	if encoded, ok := e.lists[*list]; ok {
+		return append(b, encoded...)
+	}
+	from := len(b)
+	b, start := begin(b, tagArray)
+	values := elements(*list)
+	for i := range values {
+		b = e.appendValue(b, tagElement, &values[i])
+	}
+	b = end(b, start)
+	if len(b)-from <= maxCachedListSize {
+		if e.lists == nil || len(e.lists) >= maxLists {
+			e.lists = map[attribute.Value]string{}
+		}
+		e.lists[*list] = string(b[from:])
+	}
+	return b
+}
+
+func elements(list attribute.Value) []attribute.Value {
+	switch list.Type() {
+	case attribute.INT64SLICE:
+		return convert(list.AsInt64Slice(), attribute.Int64Value)
+	case attribute.STRINGSLICE:
+		return convert(list.AsStringSlice(), attribute.StringValue)
+	case attribute.FLOAT64SLICE:
+		return convert(list.AsFloat64Slice(), attribute.Float64Value)
+	case attribute.BOOLSLICE:
+		return convert(list.AsBoolSlice(), attribute.BoolValue)
+	}
+	return list.AsSlice()
+}

@@ -1,0 +1,132 @@
+package otlp
+
+import (
+	"encoding/binary"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// Wire types.
+const (
+	varint    = 0
+	fixed64   = 1
+	delimited = 2
+	fixed32   = 5
+)
+
+// The tags of the OTLP fields that we write: a field's number and its wire type.
+// All take one byte but tagSpanFlags.
+const (
+	tagSpan = 2<<3 | delimited // in ScopeSpans
+
+	tagTraceID    = 1<<3 | delimited // in Span and Link
+	tagSpanID     = 2<<3 | delimited
+	tagTraceState = 3<<3 | delimited
+
+	tagSpanParent    = 4<<3 | delimited
+	tagSpanName      = 5<<3 | delimited
+	tagSpanKind      = 6<<3 | varint
+	tagSpanStart     = 7<<3 | fixed64
+	tagSpanEnd       = 8<<3 | fixed64
+	tagSpanAttribute = 9<<3 | delimited
+	tagSpanEvent     = 11<<3 | delimited
+	tagSpanLink      = 13<<3 | delimited
+	tagSpanStatus    = 15<<3 | delimited
+	tagSpanFlags     = 16<<3 | fixed32
+
+	tagEventTime      = 1<<3 | fixed64
+	tagEventName      = 2<<3 | delimited
+	tagEventAttribute = 3<<3 | delimited
+
+	tagLinkAttribute = 4<<3 | delimited
+	tagLinkFlags     = 6<<3 | fixed32
+
+	tagElement = 1<<3 | delimited // in Resource, ArrayValue and KeyValueList
+
+	tagKey   = 1<<3 | delimited // in KeyValue
+	tagValue = 2<<3 | delimited
+
+	tagString = 1<<3 | delimited // in AnyValue
+	tagBool   = 2<<3 | varint
+	tagInt    = 3<<3 | varint
+	tagDouble = 4<<3 | fixed64
+	tagArray  = 5<<3 | delimited
+	tagMap    = 6<<3 | delimited
+	tagBytes  = 7<<3 | delimited
+)
+
+const (
+	kindInternal = 1
+
+	flagSampled     = 0x001
+	flagRemoteKnown = 0x100
+	flagRemote      = 0x200
+)
+
+// begin starts a nested message, and returns what end needs.
+func begin(b []byte, tag byte) ([]byte, int) { return append(b, tag, 0), len(b) + 2 }
+
+// end fills in the length of a nested message. Most need only the one byte that
+// begin left.
+func end(b []byte, start int) []byte {
+	if len(b)-start >= 0x80 {
+		return endLong(b, start)
+	}
+	b[start-1] = byte(len(b) - start)
+	return b
+}
+
+func endLong(b []byte, start int) []byte {
+	size := uint64(len(b) - start)
+	extra := protowire.SizeVarint(size) - 1
+	b = append(b, make([]byte, extra)...)
+	copy(b[start+extra:], b[start:])
+	binary.PutUvarint(b[start-1:], size)
+	return b
+}
+
+// appendText repairs invalid UTF-8, for which a backend may refuse a whole request.
+func appendText(b []byte, tag byte, s string) []byte {
+	s = validText(s)
+	return append(binary.AppendUvarint(append(b, tag), uint64(len(s))), s...)
+}
+
+func validText(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
+// appendTime clamps a time before 1970, which OTLP cannot hold.
+func appendTime(b []byte, tag byte, unixNano int64) []byte {
+	return binary.LittleEndian.AppendUint64(append(b, tag), uint64(max(unixNano, 0)))
+}
+
+// nextField splits off the first field of a message that we encoded ourselves. A
+// number comes back in n, and anything with a length in data.
+func nextField(b []byte) (tag, n uint64, data, rest []byte) {
+	tag, b = nextVarint(b)
+	switch tag & 7 {
+	case fixed64:
+		return tag, binary.LittleEndian.Uint64(b), nil, b[8:]
+	case fixed32:
+		return tag, uint64(binary.LittleEndian.Uint32(b)), nil, b[4:]
+	case varint:
+		n, b = nextVarint(b)
+		return tag, n, nil, b
+	}
+	n, b = nextVarint(b)
+	return tag, 0, b[:n], b[n:]
+}
+
+func nextVarint(b []byte) (n uint64, rest []byte) {
+	for i, c := range b {
+		if n |= uint64(c&0x7f) << (7 * i & 63); c < 0x80 {
+			return n, b[i+1:]
+		}
+	}
+	return n, nil
+}
