@@ -18,6 +18,7 @@ const (
 	ThreadID          attribute.Key = "thread.id"
 	ScopeKind         attribute.Key = "gpu.scope.kind"
 	ScopeCount        attribute.Key = "gpu.scope.count"
+	ScopeName         attribute.Key = "gpu.scope.name"
 	Step              attribute.Key = "gpu.step"
 )
 

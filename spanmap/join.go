@@ -1,0 +1,207 @@
+package spanmap
+
+import (
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+)
+
+// maxLingering caps the placed launches that are kept for late operations.
+const maxLingering = 1 << 15
+
+// A launch gathers all that shares one correlation id, in whatever order it comes.
+type launch struct {
+	id   uint64
+	next *launch // in its bucket
+
+	call        activity.Call // the outermost
+	hasCall     bool
+	nested      []activity.Call // the other calls, not yet placed
+	claim       uint64
+	ops         *op // not yet placed
+	allocations []activity.Allocation
+
+	due      int64 // when to place it
+	earliest int64 // start of ops
+	owner    owner // once placed
+	placedAt int64
+
+	queued, lingers bool
+}
+
+type op struct {
+	activity.Op
+	next *op
+}
+
+// joiner holds launches until their time is settled.
+type joiner struct {
+	table     launchTable
+	launches  []*launch // queued
+	joinedOps int
+	lingering []*launch // oldest first
+
+	launchPool  pool[launch]
+	opPool      pool[op]
+	dueLaunches []timed[launch]
+	dueOps      []timed[op]
+}
+
+func newJoiner() joiner {
+	return joiner{table: launchTable{buckets: make([]*launch, 1024)}}
+}
+
+// queue returns the launch with an id, in line to be placed. Id 0 means unknown,
+// and joins nothing.
+func (j *joiner) queue(id uint64) *launch {
+	l := j.table.find(id)
+	if l == nil {
+		l = j.launchPool.get()
+		l.id, l.due = id, never
+		j.table.insert(l)
+	}
+	if !l.queued {
+		l.queued, l.earliest = true, forever
+		j.launches = append(j.launches, l)
+	}
+	return l
+}
+
+// waitUntil gives a call that has not come yet more time to do so.
+func (l *launch) waitUntil(t int64) {
+	if !l.hasCall {
+		l.due = max(l.due, t)
+	}
+}
+
+func (m *Mapper) addCall(c *activity.Call) {
+	call := *c
+	call.End = max(call.End, call.Start)
+	m.latest = max(m.latest, call.End)
+	if old := m.table.find(call.Correlation); old != nil && old.hasCall && !nests(&old.call, &call) {
+		m.table.remove(old) // The id has come round again.
+	}
+	l := m.queue(call.Correlation)
+	switch {
+	case !l.hasCall:
+		l.call, l.hasCall = call, true
+		l.owner = owner{} // If it was placed without its call, it now has a better claim.
+	case l.owner.scope == nil && call.Start <= l.call.Start && call.End >= l.call.End:
+		l.nested = append(l.nested, l.call)
+		l.call = call
+	default:
+		l.nested = append(l.nested, call)
+	}
+	l.due = l.call.Start
+}
+
+func nests(a, b *activity.Call) bool {
+	return a.Thread == b.Thread && a.Start <= b.End && b.Start <= a.End
+}
+
+func (m *Mapper) addOp(a *activity.Op) {
+	if a.End < a.Start || a.End == 0 && a.Start == 0 {
+		m.lose(anomaly.BadTimestamps, 1)
+		return
+	}
+	m.stats.Seen++
+	m.stats.Pending++
+	m.joinedOps++
+	m.latest = max(m.latest, a.End)
+
+	l := m.queue(a.Correlation)
+	o := m.opPool.get()
+	o.Op, o.next = *a, l.ops
+	l.ops = o
+	l.earliest = min(l.earliest, a.Start)
+	// A blocking call is recorded when it returns, which is after its operation ends.
+	l.waitUntil(a.End + skew)
+}
+
+func (m *Mapper) addAllocation(a *activity.Allocation) {
+	m.latest = max(m.latest, a.Time)
+	var l *launch
+	if a.Thread != 0 {
+		l = m.queue(0)
+		l.call, l.due = activity.Call{Thread: a.Thread, Start: a.Time}, a.Time
+	} else {
+		l = m.queue(a.Correlation)
+		l.waitUntil(a.Time + skew)
+	}
+	l.allocations = append(l.allocations, *a)
+}
+
+func (m *Mapper) addClaim(c activity.Claim, arrived int64) {
+	l := m.queue(c.Correlation)
+	l.claim = max(l.claim, c.Range)
+	if l.ops == nil {
+		l.waitUntil(arrived)
+	}
+}
+
+// takeLaunches returns the launches due before until, in order, and the earliest
+// start among the operations of the others.
+func (j *joiner) takeLaunches(until int64) (due []timed[launch], earliest int64) {
+	due, earliest = emptied(j.dueLaunches), forever
+	waiting := j.launches[:0]
+	for _, l := range j.launches {
+		if l.due < until {
+			due = append(due, timed[launch]{l.due, l.id, l})
+		} else {
+			waiting = append(waiting, l)
+			earliest = min(earliest, l.earliest)
+		}
+	}
+	clear(j.launches[len(waiting):])
+	j.launches, j.dueLaunches = waiting, due
+	sortByTime(due)
+	return due, earliest
+}
+
+// takeOps returns a launch's operations by start. The caller recycles each.
+func (j *joiner) takeOps(l *launch) []timed[op] {
+	ops := j.dueOps[:0]
+	for o := l.ops; o != nil; o = o.next {
+		ops = append(ops, timed[op]{o.Start, uint64(o.Stream), o})
+	}
+	if len(ops) > 1 {
+		sortByTime(ops)
+	}
+	l.ops, j.dueOps = nil, ops
+	j.joinedOps -= len(ops)
+	return ops
+}
+
+func (j *joiner) recycleOp(o *op) {
+	*o = op{}
+	j.opPool.put(o)
+}
+
+// retire frees a launch that has been placed, unless more work may come for it.
+func (m *Mapper) retire(l *launch, mayGetMore bool) {
+	l.queued = false
+	l.nested, l.allocations = emptied(l.nested), l.allocations[:0]
+	switch {
+	case l.lingers:
+	case mayGetMore && l.id != 0:
+		l.lingers, l.placedAt = true, m.now
+		m.lingering = append(m.lingering, l)
+	default:
+		m.free(l)
+	}
+}
+
+func (m *Mapper) expireLaunches() {
+	for len(m.lingering) > maxLingering || len(m.lingering) > 0 && m.now-m.lingering[0].placedAt > 2*maxWait {
+		l := m.lingering[0]
+		m.lingering[0], m.lingering = nil, m.lingering[1:]
+		if l.lingers = false; !l.queued {
+			m.free(l)
+		}
+	}
+}
+
+func (j *joiner) free(l *launch) {
+	j.table.remove(l)
+	*l = launch{nested: l.nested, allocations: l.allocations}
+	j.launchPool.put(l)
+}

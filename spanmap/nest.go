@@ -1,0 +1,201 @@
+package spanmap
+
+import (
+	"slices"
+	"sort"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+)
+
+const (
+	recentScopes = 1 << 13
+	maxHistory   = 1 << 15
+)
+
+// A method is how an operation's owner was found, from most to least certain.
+type method uint8
+
+const (
+	byID method = iota
+	byThread
+	byProcess
+	byNothing
+)
+
+func (how method) String() string { return [...]string{"id", "thread", "process", "none"}[how] }
+
+// An owner is a place in a scope's tree.
+type owner struct {
+	scope  *scope
+	span   trace.SpanID
+	claim  uint64 // the range id that claims of work launched here carry
+	node   int32
+	method method
+}
+
+// A thread is the state of one host thread at the mapper's present.
+type thread struct {
+	stack     []frame
+	lastEvent int64 // the latest that has arrived, applied or not
+
+	// While the watermark is forced, calls may yet arrive from inside ranges that
+	// have closed. history has those ranges in the order they closed, and forgotten
+	// is when the latest one closed that it does not have.
+	history   []pastRange
+	forgotten int64
+}
+
+type pastRange struct {
+	start, end int64
+	inside     owner
+}
+
+// nester knows what is open on every thread.
+type nester struct {
+	now     int64 // how far host time has been replayed
+	nextCut int64
+
+	rangeEvents, dueEvents []timed[rangeEvent]
+	eventCount             uint64
+	eventPool              pool[rangeEvent]
+
+	threads     map[int64]*thread
+	historySize int
+	started     map[uint64]*frame // start/end ranges
+	claimable   cache[uint64, scope]
+	claimedAge  int64
+
+	openScopes  []*scope // steps, and under WithProcessAttribution requests and batches
+	window      *scope
+	windowEnd   int64
+	spareScopes []scope
+	finishing   []*scope
+}
+
+func newNester() nester {
+	return nester{
+		now:       never,
+		nextCut:   never,
+		threads:   map[int64]*thread{},
+		started:   map[uint64]*frame{},
+		claimable: newCache[uint64, scope](recentScopes),
+	}
+}
+
+// advance moves the present forward to t.
+func (m *Mapper) advance(t int64) {
+	m.now = max(m.now, t)
+	if m.window != nil && m.now >= m.windowEnd {
+		m.closeWindow()
+	}
+	if m.live && m.now >= m.nextCut {
+		m.cutSegments()
+	}
+}
+
+// ownerOf finds who owns a call that a thread began at some time. A claim
+// outranks the clock, so that no request ever gets another's work.
+func (m *Mapper) ownerOf(threadID, at int64, claim uint64) owner {
+	o, known := owner{}, threadID != 0
+	if th := m.threads[threadID]; th != nil && known {
+		o, known = th.openAt(at)
+	}
+
+	if claim != 0 {
+		if o.claim != claim {
+			s := m.claimable.get(claim)
+			if s == nil {
+				return m.unowned()
+			}
+			o = s.rootOwner(byID)
+		}
+		if o.scope.kind != attr.ScopeWindow {
+			o.method = byID
+		}
+		return o
+	}
+	if !known {
+		return m.unowned()
+	}
+	if o.scope == nil {
+		o = m.ambient()
+	}
+	if m.guessByProcess && o.scope.kind == attr.ScopeWindow && o.claim == 0 {
+		if s := m.onlyOpenScope(); s != nil {
+			return s.rootOwner(byProcess)
+		}
+	}
+	return o
+}
+
+// openAt returns the inside of the innermost range that was open at a time, if any.
+func (th *thread) openAt(at int64) (o owner, known bool) {
+	closedLater := sort.Search(len(th.history), func(i int) bool { return th.history[i].end > at })
+	for i := closedLater; i < len(th.history); i++ {
+		if th.history[i].start <= at {
+			return th.history[i].inside, true
+		}
+	}
+	if at < th.forgotten {
+		return owner{}, false
+	}
+	for i := len(th.stack) - 1; i >= 0; i-- {
+		if th.stack[i].since <= at {
+			return th.stack[i].inside, true
+		}
+	}
+	return owner{}, true
+}
+
+// remember notes that a range has closed.
+func (m *Mapper) remember(th *thread, f *frame, end int64) {
+	if m.forced() && m.historySize < maxHistory && th.forgotten <= m.promised {
+		th.history = append(th.history, pastRange{f.since, end, f.inside})
+		m.historySize++
+	} else {
+		th.forgotten = end
+	}
+}
+
+// ambient returns the owner of what a thread does outside all its ranges.
+func (m *Mapper) ambient() owner {
+	for _, s := range slices.Backward(m.openScopes) {
+		if s.kind == attr.ScopeStep {
+			return s.rootOwner(byProcess)
+		}
+	}
+	return m.unowned()
+}
+
+// onlyOpenScope returns the innermost open scope, if all are on one thread.
+func (m *Mapper) onlyOpenScope() *scope {
+	var innermost *scope
+	for _, s := range m.openScopes {
+		if innermost != nil && s.head.thread != innermost.head.thread {
+			return nil
+		}
+		innermost = s
+	}
+	return innermost
+}
+
+// forgetThreads drops the history that no call can need, and idle threads.
+func (m *Mapper) forgetThreads() {
+	for id, th := range m.threads {
+		if stale := sort.Search(len(th.history), func(i int) bool { return th.history[i].end >= m.promised }); stale > 0 {
+			th.forgotten = max(th.forgotten, th.history[stale-1].end)
+			th.history = slices.Clone(th.history[stale:])
+			m.historySize -= stale
+		}
+		if len(th.stack) == 0 && m.now-th.lastEvent > 2*maxWait {
+			m.historySize -= len(th.history)
+			delete(m.threads, id)
+		}
+	}
+	if m.now-m.claimedAge > 2*maxWait {
+		m.claimedAge = m.now
+		m.claimable.age()
+	}
+}

@@ -1,0 +1,142 @@
+package spanmap
+
+import (
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+)
+
+// slowCall is the length from which DetailAuto shows a call. A slow cudaMalloc or
+// module load is often what explains idle time.
+const slowCall = int64(time.Millisecond)
+
+// place gives a launch's calls, operations and allocations to their owner.
+func (m *Mapper) place(l *launch) {
+	if !l.hasCall && l.ops == nil && len(l.allocations) == 0 {
+		m.retire(l, m.forced()) // A claim alone: CUPTI makes them even for calls it leaves out.
+		return
+	}
+	var called *label
+	if l.hasCall {
+		called = m.labels.ofCall(l.call.Name)
+	}
+	first := l.owner.scope == nil
+	if first {
+		l.owner = m.ownerOf(l.call.Thread, l.call.Start, l.claim)
+	}
+	o := m.reopen(l.owner)
+	o.scope.hold()
+
+	if first && l.hasCall {
+		if called.waits {
+			o.scope.cpuWait += l.call.End - l.call.Start
+		}
+		m.placeCall(l, called, &o)
+	}
+	if m.detail == DetailAll {
+		for i := range l.nested {
+			m.keep(o, m.callItem(&l.nested[i], m.labels.ofCall(l.nested[i].Name)))
+		}
+	}
+	ops := m.takeOps(l)
+	if len(ops) > 0 && l.hasCall && first && waitedForCopy(&l.call, &ops[len(ops)-1].value.Op) {
+		o.scope.cpuWait += l.call.End - l.call.Start
+	}
+	for _, due := range ops {
+		m.placeOp(&due.value.Op, l, o)
+		m.recycleOp(due.value)
+	}
+	for i := range l.allocations {
+		m.placeAllocation(&l.allocations[i], o)
+	}
+
+	m.release(o.scope)
+	// Nothing marks a graph's last node, and a launch with no operation may be owed one.
+	m.retire(l, l.hasCall && (called.launchesGraph || len(ops) == 0 && called.mayLaunch) || m.forced() && len(ops) == 0)
+}
+
+func waitedForCopy(call *activity.Call, last *activity.Op) bool {
+	return last.Kind == activity.Memcpy && call.End >= last.End
+}
+
+func (m *Mapper) placeCall(l *launch, called *label, o *owner) {
+	switch {
+	case m.detail == DetailAll:
+		it := m.callItem(&l.call, called)
+		m.keep(*o, it)
+		o.span, l.owner.span = it.id, it.id // The call stands between range and operation.
+	case l.call.End-l.call.Start >= slowCall:
+		m.keep(*o, m.callItem(&l.call, called))
+	}
+}
+
+func (m *Mapper) callItem(c *activity.Call, called *label) *item {
+	m.item = item{label: called, id: m.ids.newSpan(), thread: c.Thread, status: c.Status}
+	m.item.Start, m.item.End, m.item.Correlation = c.Start, c.End, c.Correlation
+	return &m.item
+}
+
+func (m *Mapper) placeOp(a *activity.Op, l *launch, o owner) {
+	m.item = item{Op: *a, label: m.labels.ofOp(a), method: o.method, launched: l.hasCall}
+	it := &m.item
+	began, queued := a.Start, a.Start
+	if l.hasCall {
+		it.delay = a.Start - l.call.Start
+		began, queued = min(a.Start, l.call.Start), min(a.Start, l.call.End)
+		if it.delay < 0 {
+			m.anomalies.Add(anomaly.BeforeLaunch, 1)
+		}
+	} else if o.method == byNothing {
+		m.anomalies.Add(anomaly.NoLaunch, 1)
+	}
+
+	late := a.Start < m.swept
+	if late || o.scope.origin != nil {
+		m.anomalies.Add(anomaly.Late, 1)
+	}
+	sum := m.summaryOf(o.scope, m.device(a.Device), late)
+	sum.addOp(it, began)
+	m.schedule(sum, a, queued)
+	m.metrics.countOp(it, sum)
+	m.keep(o, it)
+}
+
+func (m *Mapper) placeAllocation(a *activity.Allocation, o owner) {
+	sum := m.summaryOf(o.scope, m.device(a.Device), false)
+	sum.addAllocation(a)
+	m.metrics.countAllocation(a, sum.device)
+
+	// The summary has them all, so those that do not fit as events are no loss.
+	if m.detail == DetailAll && o.scope.sampled && m.hasRoomForMark(o) {
+		name, bytes := "allocate", a.Bytes
+		if bytes < 0 {
+			name, bytes = "free", -bytes
+		}
+		o.scope.addMark(o.span, Event{name, a.Time, []attribute.KeyValue{
+			attr.DeviceID.Int64(int64(a.Device)), attr.OpBytes.Int64(bytes),
+		}})
+	}
+}
+
+// keep records a finished range, call or operation under its owner.
+func (m *Mapper) keep(o owner, it *item) {
+	s := o.scope
+	if !s.sampled || m.detail == DetailSummary {
+		return
+	}
+	it.parent = o.span
+	s.content.cover(it.Start, it.End)
+	if m.detail == DetailAll {
+		m.writeItem(s, it)
+		return
+	}
+	t := m.treeOf(s)
+	if it.label.kind != rangeKind { // A range has had its node since it began.
+		it.node = t.child(o.node, it.label, it.Device)
+	}
+	t.add(it)
+}

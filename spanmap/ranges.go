@@ -1,0 +1,327 @@
+package spanmap
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/rangename"
+)
+
+const (
+	// A live range leaves in segments of this length, so that it holds nothing back.
+	segmentLength = int64(10 * time.Second)
+	cutPeriod     = int64(250 * time.Millisecond)
+
+	// Programs that never end their ranges meet these limits.
+	maxDepth   = 1024
+	maxStarted = 1 << 14
+)
+
+// A rangeEvent is an activity.RangeEvent that waits for its time to be settled.
+type rangeEvent struct {
+	activity.RangeEvent
+	on    *thread
+	label *label // nil for a scope with no name
+	opens *scope
+}
+
+// A frame is an open range.
+type frame struct {
+	id      uint64
+	since   int64
+	segment item   // what is known so far of its span
+	opens   *scope // if it is a scope
+
+	outside, inside owner
+}
+
+func (m *Mapper) addRangeEvent(a *activity.RangeEvent) {
+	th := m.threads[a.Thread]
+	if th == nil {
+		th = &thread{lastEvent: never, forgotten: never}
+		m.threads[a.Thread] = th
+	}
+	e := m.eventPool.get()
+	*e = rangeEvent{RangeEvent: *a, on: th}
+	e.Scope, e.Name = nil, "" // One is the source's to reuse, the other may be long.
+	switch a.Kind {
+	case activity.Push:
+		m.readScope(e, a)
+	case activity.Start, activity.Mark:
+		name, _, _ := rangename.Parse(a.Name)
+		e.label = m.labels.ofRange(name, a.Domain)
+	}
+
+	at := a.Time
+	if a.Kind == activity.Push || a.Kind == activity.Pop {
+		at = max(at, th.lastEvent) // Whatever the clock did, the stack's order holds.
+		th.lastEvent = at
+	} else {
+		th.lastEvent = max(th.lastEvent, min(at, m.now))
+	}
+	m.latest = max(m.latest, at)
+	m.eventCount++
+	m.rangeEvents = append(m.rangeEvents, timed[rangeEvent]{at, m.eventCount, e})
+}
+
+// readScope works out a push's name, and the scope that it opens, if any.
+func (m *Mapper) readScope(e *rangeEvent, a *activity.RangeEvent) {
+	name, members, bad := rangename.Parse(a.Name)
+	m.anomalies.Add(anomaly.BadContext, uint64(bad))
+	switch {
+	case len(members) > 1:
+		e.opens = m.newScope(activity.Scope{Members: members})
+	case len(members) == 1:
+		e.opens = m.newScope(activity.Scope{Parent: members[0].SpanContext})
+	case a.Scope != nil:
+		e.opens = m.newScope(*a.Scope)
+	case bad > 0:
+		e.opens = m.newScope(activity.Scope{}) // It is for some other request than those around it.
+	}
+	if name != "" || e.opens == nil {
+		e.label = m.labels.ofRange(name, a.Domain)
+	}
+}
+
+func (n *nester) takeRangeEvents(until int64) []timed[rangeEvent] {
+	due, waiting := emptied(n.dueEvents), n.rangeEvents[:0]
+	for _, e := range n.rangeEvents {
+		if e.at < until {
+			due = append(due, e)
+		} else {
+			waiting = append(waiting, e)
+		}
+	}
+	clear(n.rangeEvents[len(waiting):])
+	n.rangeEvents, n.dueEvents = waiting, due
+	sortByTime(due)
+	return due
+}
+
+func (m *Mapper) applyRangeEvent(e *rangeEvent) {
+	switch e.Kind {
+	case activity.Push:
+		m.push(e)
+	case activity.Pop:
+		m.pop(e)
+	case activity.Start:
+		m.startRange(e)
+	case activity.End:
+		m.endRange(e)
+	case activity.Mark:
+		m.mark(e)
+	}
+	*e = rangeEvent{}
+	m.eventPool.put(e)
+}
+
+func (e *rangeEvent) frame() frame {
+	f := frame{id: e.ID, since: e.Time, opens: e.opens}
+	f.segment.label, f.segment.thread, f.segment.Attributes = e.label, e.Thread, e.Attributes
+	return f
+}
+
+// below returns the owner of what a thread begins on top of its first depth frames.
+func (m *Mapper) below(th *thread, depth int) owner {
+	if depth == 0 {
+		return m.ambient()
+	}
+	return th.stack[depth-1].inside
+}
+
+func (m *Mapper) push(e *rangeEvent) {
+	th := e.on
+	if len(th.stack) == maxDepth {
+		m.abandon(&th.stack[0])
+		m.remove(th, 0, e.Time)
+	}
+	th.stack = append(th.stack, e.frame())
+	m.enter(th, len(th.stack)-1, e.Time)
+}
+
+func (m *Mapper) pop(e *rangeEvent) {
+	for i := len(e.on.stack) - 1; i >= 0; i-- {
+		if e.on.stack[i].id == e.ID {
+			m.remove(e.on, i, e.Time)
+			return
+		}
+	}
+	m.anomalies.Add(anomaly.UnmatchedRangeEnd, 1)
+}
+
+// remove closes a frame, which need not be the top one.
+func (m *Mapper) remove(th *thread, i int, at int64) {
+	f := &th.stack[i]
+	wasScope, claim := f.opens != nil && !f.opens.Step, f.inside.claim
+	m.remember(th, f, at)
+	m.leave(f, at)
+	th.stack = slices.Delete(th.stack, i, i+1)
+
+	// A range that outlives its request must not draw later work into it.
+	for ; wasScope && i < len(th.stack) && th.stack[i].inside.claim == claim; i++ {
+		m.remember(th, &th.stack[i], at)
+		th.stack[i].since = at
+		m.cut(th, i, at)
+	}
+}
+
+// enter begins a segment of the frame at some depth.
+func (m *Mapper) enter(th *thread, depth int, at int64) {
+	f := &th.stack[depth]
+	s := f.opens
+	switch {
+	case s == nil:
+		m.enterRange(f, m.below(th, depth), at)
+		return
+	case s.isAnybodys():
+		f.inside, f.segment.Start = m.begin(s, f.segment.label), at
+		s.head.thread, s.head.Attributes, s.head.segment = f.segment.thread, f.segment.Attributes, f.segment.segment
+		s.hold()
+		m.claimable.put(f.id, s)
+		if s.Step || m.guessByProcess {
+			m.openScopes = append(m.openScopes, s)
+		}
+	default:
+		m.enterRange(f, m.unowned(), at)
+	}
+	f.inside.claim = f.id
+}
+
+func (m *Mapper) enterRange(f *frame, outside owner, at int64) {
+	f.outside, f.inside, f.segment.Start = outside, outside, at
+	outside.scope.hold()
+	if f.segment.label == nil {
+		return
+	}
+	f.segment.id = m.ids.newSpan()
+	f.segment.node = m.nodeOf(outside, f.segment.label)
+	f.inside.span, f.inside.node, f.inside.method = f.segment.id, f.segment.node, byThread
+}
+
+// leave ends a frame's segment.
+func (m *Mapper) leave(f *frame, at int64) {
+	f.segment.End = max(at, f.segment.Start)
+	s := f.inside.scope
+	switch {
+	case s == f.opens:
+		s.head.Start, s.head.End = f.segment.Start, f.segment.End
+		s.head.segment, s.head.unclosed = f.segment.segment, f.segment.unclosed
+		s.head.ended = true
+		if i := slices.Index(m.openScopes, s); i >= 0 {
+			m.openScopes = slices.Delete(m.openScopes, i, i+1)
+		}
+	case f.segment.label != nil:
+		m.keep(f.outside, &f.segment)
+	}
+	m.release(s)
+}
+
+// cut ends a frame's segment and begins the next, under whatever is now below it.
+func (m *Mapper) cut(th *thread, depth int, at int64) {
+	f := &th.stack[depth]
+	f.segment.segment = max(f.segment.segment, 1)
+	m.leave(f, at)
+	f.segment.segment++
+	if f.opens != nil {
+		f.opens = m.newScope(f.opens.Scope)
+	}
+	m.enter(th, depth, at)
+}
+
+func (m *Mapper) abandon(f *frame) {
+	f.segment.unclosed = true
+	m.anomalies.Add(anomaly.UnclosedRange, 1)
+}
+
+// startRange opens a start/end range. It is a leaf and holds no scope open,
+// because its thread may move on to another request.
+func (m *Mapper) startRange(e *rangeEvent) {
+	if len(m.started) == maxStarted {
+		for _, id := range slices.Sorted(maps.Keys(m.started))[:maxStarted/2] {
+			m.abandon(m.started[id])
+			m.closeStarted(id, e.Time)
+		}
+	}
+	f := e.frame()
+	f.outside, f.segment.Start = m.below(e.on, len(e.on.stack)), e.Time
+	m.started[e.ID] = &f
+}
+
+func (m *Mapper) endRange(e *rangeEvent) {
+	if m.started[e.ID] == nil {
+		m.anomalies.Add(anomaly.UnmatchedRangeEnd, 1)
+		return
+	}
+	m.closeStarted(e.ID, e.Time)
+}
+
+func (m *Mapper) closeStarted(id uint64, at int64) {
+	m.keepLeaf(m.started[id], at)
+	delete(m.started, id)
+}
+
+func (m *Mapper) keepLeaf(f *frame, end int64) {
+	o := m.reopen(f.outside)
+	o.scope.hold()
+	f.segment.id, f.segment.node = m.ids.newSpan(), m.nodeOf(o, f.segment.label)
+	f.segment.End = max(end, f.segment.Start)
+	m.keep(o, &f.segment)
+	m.release(o.scope)
+}
+
+// cutSegments sends on what has been open too long.
+func (m *Mapper) cutSegments() {
+	m.nextCut = m.now + cutPeriod
+	isOld := func(f *frame) bool { return m.now-f.segment.Start >= segmentLength }
+
+	for _, id := range sortedKeysWhere(m.threads, func(th *thread) bool {
+		return slices.ContainsFunc(th.stack, func(f frame) bool { return isOld(&f) })
+	}) {
+		th := m.threads[id]
+		for depth := range th.stack {
+			if isOld(&th.stack[depth]) {
+				m.cut(th, depth, m.now)
+			}
+		}
+	}
+	for _, id := range sortedKeysWhere(m.started, isOld) {
+		f := m.started[id]
+		f.segment.segment = max(f.segment.segment, 1)
+		m.keepLeaf(f, m.now)
+		f.segment.segment++
+		f.segment.Start = m.now
+		if f.outside.scope.kind == attr.ScopeWindow {
+			f.outside = m.unowned()
+		}
+	}
+}
+
+func (m *Mapper) closeAllRanges(at int64) {
+	for _, id := range slices.Sorted(maps.Keys(m.started)) {
+		m.abandon(m.started[id])
+		m.closeStarted(id, at)
+	}
+	for _, id := range slices.Sorted(maps.Keys(m.threads)) {
+		th := m.threads[id]
+		for top := len(th.stack) - 1; top >= 0; top-- {
+			m.abandon(&th.stack[top])
+			m.remove(th, top, at)
+		}
+	}
+}
+
+// sortedKeysWhere lets a walk over a map have the same effects every time.
+func sortedKeysWhere[K int64 | uint64, V any](all map[K]V, wanted func(V) bool) []K {
+	var keys []K
+	for key, value := range all {
+		if wanted(value) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}

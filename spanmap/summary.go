@@ -1,0 +1,250 @@
+package spanmap
+
+import (
+	"cmp"
+	"slices"
+	"unique"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+const (
+	// A summary shows the top few of these, and keeps count of a good many more.
+	shownKernels, trackedKernels   = 5, 1024
+	shownBlockers, trackedBlockers = 3, 32
+)
+
+// A summary accounts for one scope's time on one device.
+type summary struct {
+	scope       *scope
+	device      *device
+	behindSweep bool
+	round       int
+
+	span, allocating          extent
+	ops                       int64
+	busy, blocked, idleQueued int64
+	kernel, copy, collective  int64 // together, the time of all operations
+	copyBytes                 int64
+	allocs, frees             tally
+	kernels                   map[unique.Handle[string]]int64
+	blockers                  []blocker
+
+	// The state of the sweep.
+	running   int
+	busySince int64
+	waiting   []waiter
+	stalled   bool
+}
+
+type tally struct{ count, bytes int64 }
+
+func (t *tally) add(other tally) { t.count, t.bytes = t.count+other.count, t.bytes+other.bytes }
+
+type waiter struct {
+	lane  lane
+	count int
+}
+
+// A blocker is a trace whose work ran while a scope's was waiting.
+type blocker struct {
+	tenant       trace.TraceID
+	time, latest int64
+	link         trace.SpanContext
+}
+
+// summaryOf returns the summary in which a scope's operation counts. Those behind
+// the sweep get a further one, since they cannot be merged with time that is gone.
+func (w *sweeper) summaryOf(s *scope, d *device, behindSweep bool) *summary {
+	for _, sum := range s.summaries {
+		if sum.device == d && sum.behindSweep == behindSweep && (!behindSweep || sum.round == w.round) {
+			return sum
+		}
+	}
+	sum := w.newSummary(d)
+	sum.scope, sum.behindSweep, sum.round = s, behindSweep, w.round
+	s.summaries = append(s.summaries, sum)
+	return sum
+}
+
+func (w *sweeper) newSummary(d *device) *summary {
+	sum := w.summaryPool.get()
+	if sum.kernels == nil {
+		sum.kernels = map[unique.Handle[string]]int64{}
+	}
+	sum.device = d
+	return sum
+}
+
+func (w *sweeper) recycleSummaries(summaries []*summary) {
+	for _, sum := range summaries {
+		clear(sum.kernels)
+		*sum = summary{kernels: sum.kernels, blockers: emptied(sum.blockers), waiting: sum.waiting[:0]}
+		w.summaryPool.put(sum)
+	}
+}
+
+// addOp counts an operation whose launch, or own start, was at began.
+func (s *summary) addOp(it *item, began int64) {
+	s.span.cover(began, it.End)
+	s.ops++
+	elapsed := it.End - it.Start
+	switch {
+	case it.Kind == activity.Memcpy:
+		s.copy += elapsed
+		s.copyBytes += int64(it.Bytes)
+	case it.Kind == activity.Memset:
+		s.copy += elapsed
+	case it.label.collective:
+		s.collective += elapsed
+	default:
+		s.kernel += elapsed
+	}
+	if it.Kind == activity.Kernel && s.scope.sampled {
+		s.addKernelTime(it.label.family, elapsed)
+	}
+}
+
+func (s *summary) addKernelTime(name unique.Handle[string], elapsed int64) {
+	if len(s.kernels) >= trackedKernels {
+		if _, tracked := s.kernels[name]; !tracked {
+			return
+		}
+	}
+	s.kernels[name] += elapsed
+}
+
+func (s *summary) addAllocation(a *activity.Allocation) {
+	s.allocating.cover(a.Time, a.Time)
+	if a.Bytes < 0 {
+		s.frees.add(tally{1, -a.Bytes})
+	} else {
+		s.allocs.add(tally{1, a.Bytes})
+	}
+}
+
+// times returns the summary's start and end.
+func (s *summary) times() extent {
+	if s.span.valid {
+		return s.span
+	}
+	return s.allocating
+}
+
+func (s *summary) idle() int64 {
+	times := s.times()
+	return times.duration() - s.busy - s.blocked
+}
+
+// wait notes that one operation more, or one fewer, is queued for a lane.
+func (s *summary) wait(l lane, change int) {
+	for i := range s.waiting {
+		if w := &s.waiting[i]; w.lane == l {
+			if w.count += change; w.count == 0 {
+				s.waiting = swapDelete(s.waiting, i)
+			}
+			return
+		}
+	}
+	s.waiting = append(s.waiting, waiter{l, change})
+}
+
+func (s *summary) waitsFor(taken lane) bool {
+	for _, w := range s.waiting {
+		if w.lane.stream == taken.stream || w.lane.copies == taken.copies {
+			return true
+		}
+	}
+	return false
+}
+
+// blame notes that another scope's work was in the way for a time ending at until.
+func (s *summary) blame(other *scope, elapsed, until int64) {
+	if !s.scope.sampled {
+		return
+	}
+	b := s.blocker(other.tenant)
+	if b == nil {
+		s.addBlocker(blocker{other.tenant, elapsed, until, other.linkTarget()})
+	} else if b.latest != until { // Its operations may run side by side.
+		b.time, b.latest = b.time+elapsed, until
+	}
+}
+
+func (s *summary) blocker(tenant trace.TraceID) *blocker {
+	for i := range s.blockers {
+		if s.blockers[i].tenant == tenant {
+			return &s.blockers[i]
+		}
+	}
+	return nil
+}
+
+// addBlocker makes room, if it must, by forgetting the one that mattered least.
+func (s *summary) addBlocker(b blocker) {
+	if len(s.blockers) < trackedBlockers {
+		s.blockers = append(s.blockers, b)
+		return
+	}
+	least := &s.blockers[0]
+	for i := range s.blockers {
+		if s.blockers[i].time < least.time {
+			least = &s.blockers[i]
+		}
+	}
+	*least = b
+}
+
+// merge adds another scope's summary. The two may overlap in time, so the result
+// is stretched, or its blocked time cut, as far as its parts need to add up.
+func (s *summary) merge(other *summary) {
+	s.span.merge(other.span)
+	s.allocating.merge(other.allocating)
+	s.ops += other.ops
+	s.busy += other.busy
+	s.span.end = max(s.span.end, s.span.start+s.busy)
+	s.blocked = min(s.blocked+other.blocked, s.span.duration()-s.busy)
+	s.idleQueued = min(s.idleQueued+other.idleQueued, s.idle())
+	s.kernel += other.kernel
+	s.copy += other.copy
+	s.collective += other.collective
+	s.copyBytes += other.copyBytes
+	s.allocs.add(other.allocs)
+	s.frees.add(other.frees)
+	for name, elapsed := range other.kernels {
+		s.addKernelTime(name, elapsed)
+	}
+	for _, b := range other.blockers {
+		if known := s.blocker(b.tenant); known != nil {
+			known.time += b.time
+		} else {
+			s.addBlocker(b)
+		}
+	}
+}
+
+// topKernels returns the names with the most time, and their times.
+func (s *summary) topKernels(names []string, times []int64) ([]string, []int64) {
+	for handle, elapsed := range s.kernels {
+		name, i := handle.Value(), len(names)
+		for i > 0 && (times[i-1] < elapsed || times[i-1] == elapsed && names[i-1] > name) {
+			i--
+		}
+		if i < shownKernels {
+			keep := min(len(names), shownKernels-1)
+			names, times = slices.Insert(names[:keep], i, name), slices.Insert(times[:keep], i, elapsed)
+		}
+	}
+	return names, times
+}
+
+// topBlockers returns the traces that were in the way for longest, and can be linked to.
+func (s *summary) topBlockers() []blocker {
+	s.blockers = slices.DeleteFunc(s.blockers, func(b blocker) bool { return !b.link.IsValid() })
+	slices.SortFunc(s.blockers, func(a, b blocker) int {
+		return cmp.Or(cmp.Compare(b.time, a.time), slices.Compare(a.tenant[:], b.tenant[:]))
+	})
+	return s.blockers[:min(len(s.blockers), shownBlockers)]
+}

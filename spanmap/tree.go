@@ -1,0 +1,221 @@
+package spanmap
+
+import (
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+// An item is one finished operation, call or range. The last two use a few of
+// Op's fields: Start, End, Correlation and Attributes.
+type item struct {
+	activity.Op
+	label      *label
+	id, parent trace.SpanID // an operation gets its id when it is written
+	node       int32
+
+	method   method
+	launched bool
+	delay    int64
+
+	thread          int64
+	status          uint32
+	segment         int32 // from 1, if the range was cut
+	ended, unclosed bool
+}
+
+func (it *item) duration() int64 { return it.End - it.Start }
+
+// A group is any number of items, folded.
+type group struct {
+	count, total, longest int64
+	bytes                 uint64
+	span                  extent
+	method                method // the least certain
+
+	device, stream           uint32
+	manyDevices, manyStreams bool
+}
+
+func groupOf(it *item) group {
+	return group{
+		count: 1, total: it.duration(), longest: it.duration(), bytes: it.Bytes,
+		span: extent{it.Start, it.End, true}, method: it.method, device: it.Device, stream: it.Stream,
+	}
+}
+
+func (g *group) merge(other *group) {
+	switch {
+	case other.count == 0:
+		return
+	case g.count == 0:
+		*g = *other
+		return
+	}
+	g.count += other.count
+	g.total += other.total
+	g.longest = max(g.longest, other.longest)
+	g.bytes += other.bytes
+	g.span.merge(other.span)
+	g.method = max(g.method, other.method)
+	g.manyDevices = g.manyDevices || other.manyDevices || g.device != other.device
+	g.manyStreams = g.manyStreams || other.manyStreams || g.stream != other.stream
+}
+
+// A node folds the items that have the same label and the same path of ranges
+// above them, as a flame graph does.
+type node struct {
+	nodeKey
+	group
+	sample item // the first, shown as it is if it stays alone
+}
+
+type nodeKey struct {
+	label  *label
+	parent int32
+	device uint32
+}
+
+const rootNode = 0
+
+// A tree holds a scope's items for DetailAuto, in memory that does not grow with
+// their number. It keeps two forms, since the budget is known only at the end:
+// every item, for as long as that might fit; and nodes with the longest operations.
+type tree struct {
+	limit  int // the trace limit, to which all sizes are set
+	others *[opKinds]*label
+
+	items      []item
+	itemsCost  int
+	overflowed bool
+
+	nodes    []node
+	index    map[nodeKey]int32
+	longest  []item // not counted in nodes
+	shortest int    // of longest
+
+	kinds [opKinds]bool
+}
+
+func (m *Mapper) treeOf(s *scope) *tree {
+	if s.tree == nil {
+		t := m.treePool.get()
+		if t.index == nil {
+			t.index = map[nodeKey]int32{}
+		}
+		t.limit, t.others = m.traceLimit, &m.labels.others
+		t.nodes = append(t.nodes, node{})
+		s.tree = t
+	}
+	return s.tree
+}
+
+func (m *Mapper) recycleTree(t *tree) {
+	clear(t.index)
+	*t = tree{items: emptied(t.items), nodes: emptied(t.nodes), index: t.index, longest: emptied(t.longest)}
+	m.treePool.put(t)
+}
+
+// nodeOf returns the node for a range that begins under o.
+func (m *Mapper) nodeOf(o owner, name *label) int32 {
+	if !o.scope.sampled || m.detail != DetailAuto {
+		return rootNode
+	}
+	return m.treeOf(o.scope).child(o.node, name, 0)
+}
+
+// child returns the node under parent for a label. In a tree that is full, new
+// operations go to a node for their kind, and new ranges and calls get the parent's.
+func (t *tree) child(parent int32, l *label, device uint32) int32 {
+	key := nodeKey{l, parent, device}
+	if i, ok := t.index[key]; ok {
+		return i
+	}
+	if len(t.nodes) >= 4*t.limit {
+		if !l.kind.isOp() {
+			return parent
+		}
+		if other := t.others[l.kind]; l != other {
+			return t.child(parent, other, 0)
+		}
+	}
+	i := int32(len(t.nodes))
+	t.nodes = append(t.nodes, node{nodeKey: key})
+	t.index[key] = i
+	return i
+}
+
+func (t *tree) add(it *item) {
+	if !t.overflowed {
+		t.items = append(t.items, *it)
+		t.itemsCost += it.cost()
+		t.overflowed = t.itemsCost > t.limit*spanCost/2
+	}
+	if !it.label.kind.isOp() {
+		if n := &t.nodes[it.node]; n.label == it.label {
+			n.add(it)
+		}
+		return
+	}
+	t.kinds[it.label.kind] = true
+	switch {
+	case len(t.longest) < max(t.limit/16, 1):
+		t.longest = append(t.longest, *it)
+		if it.duration() < t.longest[t.shortest].duration() {
+			t.shortest = len(t.longest) - 1
+		}
+	case it.duration() > t.longest[t.shortest].duration():
+		t.displaceShortest(it)
+	default:
+		t.nodes[it.node].add(it)
+	}
+}
+
+func (t *tree) displaceShortest(it *item) {
+	displaced := &t.longest[t.shortest]
+	t.nodes[displaced.node].add(displaced)
+	*displaced = *it
+	for i := range t.longest {
+		if t.longest[i].duration() < t.longest[t.shortest].duration() {
+			t.shortest = i
+		}
+	}
+}
+
+func (n *node) add(it *item) {
+	if n.count == 0 {
+		n.sample = *it
+	}
+	g := groupOf(it)
+	n.merge(&g)
+}
+
+// opKindCount returns the fewest spans in which the tree's operations add up.
+func (t *tree) opKindCount() int {
+	count := 0
+	for _, present := range t.kinds {
+		if present {
+			count++
+		}
+	}
+	return count
+}
+
+// addTotals adds the tree's operations to a group for each kind.
+func (t *tree) addTotals(totals *[opKinds]group) {
+	t.foldLongest(0)
+	for i := range t.nodes {
+		if n := &t.nodes[i]; n.count > 0 && n.label.kind.isOp() {
+			totals[n.label.kind].merge(&n.group)
+		}
+	}
+}
+
+// foldLongest counts all but the first few of the longest operations in their nodes.
+func (t *tree) foldLongest(spared int) {
+	for i := spared; i < len(t.longest); i++ {
+		t.nodes[t.longest[i].node].add(&t.longest[i])
+	}
+	clear(t.longest[spared:])
+	t.longest = t.longest[:spared]
+}

@@ -1,0 +1,191 @@
+package spanmap
+
+import (
+	"fmt"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+)
+
+// writer builds one span at a time, and hands it on.
+type writer struct {
+	emit         func(*Span)
+	spansEmitted uint64
+
+	span        Span
+	item        item
+	dimensions  cache[[3]uint32, string]
+	kernelNames []string
+	kernelTimes []int64
+}
+
+func newWriter(emit func(*Span)) writer {
+	return writer{emit: emit, dimensions: newCache[[3]uint32, string](labelCacheSize)}
+}
+
+func (w *writer) build(to *destination, id, parent trace.SpanID, name, activityType string, times extent) {
+	s := &w.span
+	s.Resource, s.TraceID, s.TraceState = to.resource, to.traceID, to.traceState
+	s.SpanID, s.ParentID, s.Name = id, parent, name
+	s.Start, s.End = times.start+to.wallOffset, times.end+to.wallOffset
+	s.Attributes = append(s.Attributes[:0], attr.Type.String(activityType))
+	s.Events, s.Links, s.Essential = nil, s.Links[:0], false
+}
+
+func (w *writer) add(attributes ...attribute.KeyValue) {
+	w.span.Attributes = append(w.span.Attributes, attributes...)
+}
+
+// addIfSet leaves out what a source did not know.
+func (w *writer) addIfSet(key attribute.Key, value int64) {
+	if value != 0 {
+		w.span.Attributes = append(w.span.Attributes, key.Int64(value))
+	}
+}
+
+func (w *writer) write() {
+	w.spansEmitted++
+	w.emit(&w.span)
+}
+
+func (m *Mapper) writeItem(s *scope, it *item) {
+	m.buildItem(&s.destination, it)
+	if len(s.marks) > 0 && !it.label.kind.isOp() {
+		m.span.Events = s.takeMarks(it.id)
+	}
+	m.write()
+}
+
+func (m *Mapper) buildItem(to *destination, it *item) {
+	id := it.id
+	if !id.IsValid() {
+		id = m.ids.newSpan()
+	}
+	m.build(to, id, it.parent, it.label.name, it.label.kind.String(), extent{it.Start, it.End, true})
+	m.addLabel(it.label)
+	switch it.label.kind {
+	case rangeKind:
+		m.addIfSet(attr.ThreadID, it.thread)
+		m.addIfSet(attr.RangeSegment, int64(it.segment))
+		if it.unclosed {
+			m.add(attr.RangeUnclosed.Bool(true))
+		}
+	case callKind:
+		m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
+		m.addIfSet(attr.ThreadID, it.thread)
+		m.addIfSet(attr.CallStatus, int64(it.status))
+	default:
+		m.addOpAttributes(it)
+	}
+	m.add(it.Attributes...)
+}
+
+func (w *writer) addLabel(l *label) {
+	switch {
+	case l.direction != activity.UnknownDirection:
+		w.add(attr.MemcpyDirection.String(l.direction.String()))
+	case l.detail == "":
+	case l.kind == rangeKind:
+		w.add(attr.RangeDomain.String(l.detail))
+	default:
+		w.add(attr.KernelName.String(l.detail))
+	}
+}
+
+func (m *Mapper) addOpAttributes(it *item) {
+	m.add(attr.OpCount.Int64(1), attr.OpDuration.Int64(it.duration()),
+		attr.CorrelationID.Int64(int64(it.Correlation)), attr.CorrelationMethod.String(it.method.String()),
+		attr.StreamID.Int64(int64(it.Stream)))
+	m.add(m.device(it.Device).attributes...)
+	if it.launched {
+		m.add(attr.LaunchDelay.Int64(it.delay))
+	}
+	m.addDimensions(attr.KernelGrid, it.Grid)
+	m.addDimensions(attr.KernelBlock, it.Block)
+	m.addIfSet(attr.KernelRegisters, int64(it.Registers))
+	m.addIfSet(attr.KernelSharedMemory, int64(it.SharedMemory))
+	m.addIfSet(attr.OpBytes, int64(it.Bytes))
+	m.addIfSet(attr.GraphID, int64(it.GraphID))
+	if it.Pageable {
+		m.add(attr.MemcpyPageable.Bool(true))
+	}
+}
+
+func (w *writer) addDimensions(key attribute.Key, size [3]uint32) {
+	if size == ([3]uint32{}) {
+		return
+	}
+	text := w.dimensions.get(size)
+	if text == nil {
+		text = new(fmt.Sprintf("%d,%d,%d", size[0], size[1], size[2]))
+		w.dimensions.put(size, text)
+	}
+	w.add(key.String(*text))
+}
+
+// buildGroup builds a folded span, which runs from its first item's start to its last one's end.
+func (m *Mapper) buildGroup(to *destination, id, parent trace.SpanID, l *label, g *group) {
+	if !id.IsValid() {
+		id = m.ids.newSpan()
+	}
+	m.build(to, id, parent, l.name, l.kind.String(), g.span)
+	m.addLabel(l)
+	if !l.kind.isOp() {
+		m.add(attr.FoldCount.Int64(g.count), attr.FoldDuration.Int64(g.total), attr.FoldMaxDuration.Int64(g.longest))
+		return
+	}
+	m.add(attr.OpCount.Int64(g.count), attr.OpDuration.Int64(g.total), attr.OpMaxDuration.Int64(g.longest),
+		attr.CorrelationMethod.String(g.method.String()))
+	m.addIfSet(attr.OpBytes, int64(g.bytes))
+	if !g.manyDevices {
+		m.add(m.device(g.device).attributes...)
+		if !g.manyStreams {
+			m.add(attr.StreamID.Int64(int64(g.stream)))
+		}
+	}
+}
+
+// writeTotals writes one folded span for each kind of operation that has any.
+func (m *Mapper) writeTotals(to *destination, parent trace.SpanID, totals *[opKinds]group) {
+	for k := range totals {
+		if totals[k].count > 0 {
+			m.buildGroup(to, trace.SpanID{}, parent, m.labels.others[k], &totals[k])
+			m.write()
+		}
+	}
+}
+
+func (w *writer) buildSummary(to *destination, id, parent trace.SpanID, scopeKind string, sum *summary, cpuWait int64) {
+	w.build(to, id, parent, "gpu summary", attr.TypeSummary, sum.times())
+	w.span.Essential = true
+	w.add(attr.ScopeKind.String(scopeKind),
+		attr.SummaryOpCount.Int64(sum.ops),
+		attr.SummaryBusy.Int64(sum.busy),
+		attr.SummaryBlocked.Int64(sum.blocked),
+		attr.SummaryIdle.Int64(sum.idle()),
+		attr.SummaryIdleQueued.Int64(sum.idleQueued),
+		attr.SummaryKernel.Int64(sum.kernel),
+		attr.SummaryCopy.Int64(sum.copy),
+		attr.SummaryCollective.Int64(sum.collective),
+		attr.SummaryCopyBytes.Int64(sum.copyBytes),
+		attr.SummaryCPUWait.Int64(cpuWait),
+		attr.SummaryAllocCount.Int64(sum.allocs.count),
+		attr.SummaryAllocBytes.Int64(sum.allocs.bytes),
+		attr.SummaryFreeCount.Int64(sum.frees.count),
+		attr.SummaryFreeBytes.Int64(sum.frees.bytes))
+	w.add(sum.device.attributes...)
+
+	w.kernelNames, w.kernelTimes = sum.topKernels(w.kernelNames[:0], w.kernelTimes[:0])
+	if len(w.kernelNames) > 0 {
+		w.add(attr.SummaryTopKernels.StringSlice(w.kernelNames), attr.SummaryTopKernelTimes.Int64Slice(w.kernelTimes))
+	}
+	for _, b := range sum.topBlockers() {
+		w.span.Links = append(w.span.Links, trace.Link{
+			SpanContext: b.link,
+			Attributes:  []attribute.KeyValue{attr.BlockerTime.Int64(b.time)},
+		})
+	}
+}
