@@ -1,0 +1,16 @@
+//go:build !linux
+
+package cudasim
+
+import (
+	"errors"
+	"os/exec"
+)
+
+func bind(string, map[string]any) error {
+	return errors.New("cudasim: the simulator runs only on Linux")
+}
+
+func lockFolder(string) (unlock func()) { return func() {} }
+
+func dieWithParent(*exec.Cmd) {}
