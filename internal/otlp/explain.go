@@ -6,9 +6,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	coltracepb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+
+	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
 const (
@@ -117,9 +118,5 @@ func (e Endpoint) Redact(text string) string {
 			text = word.ReplaceAllString(text, "$1***$2")
 		}
 	}
-	const limit = 300
-	if len(text) > limit {
-		text = text[:limit] + "…"
-	}
-	return strings.Join(strings.FieldsFunc(validText(text), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	return safetext.Cut(strings.TrimSpace(text), 300)
 }

@@ -50,9 +50,10 @@ type Stats struct {
 // An Exporter queues spans and sends them to a Destination, which it owns. It is
 // safe for concurrent use.
 type Exporter struct {
-	dest     Destination
-	blocking bool
-	patience time.Duration // zero: for ever
+	dest      Destination
+	blocking  bool
+	patience  time.Duration   // zero: for ever
+	interrupt context.Context // its end makes the exporter give up
 
 	sending     context.Context // ends when the exporter stops
 	stopSending context.CancelFunc
@@ -87,11 +88,11 @@ func NewLive(dest Destination, opts Options) *Exporter {
 // fails for good, or when a backend has accepted nothing for opts.Patience.
 func NewBlocking(ctx context.Context, dest Destination, opts Options) *Exporter {
 	e := newExporter(dest, cmp.Or(opts.QueueBytes, blockingQueueBytes), opts.OnError)
-	e.blocking = true
+	e.blocking, e.interrupt = true, ctx
 	if !dest.traits().local {
 		e.patience = cmp.Or(opts.Patience, DefaultPatience)
 	}
-	forget := context.AfterFunc(ctx, func() { e.giveUp(anomaly.ExportAbandoned, context.Cause(ctx)) })
+	forget := context.AfterFunc(ctx, e.heedInterrupt)
 	context.AfterFunc(e.sending, func() { forget() })
 	go e.run()
 	return e
@@ -99,13 +100,14 @@ func NewBlocking(ctx context.Context, dest Destination, opts Options) *Exporter 
 
 func newExporter(dest Destination, queueBytes int, onError func(error)) *Exporter {
 	e := &Exporter{
-		dest:     dest,
-		wake:     make(chan struct{}, 1),
-		hurry:    make(chan struct{}, 1),
-		closed:   make(chan struct{}),
-		queue:    newQueue(queueBytes, dest.traits().requestBytes),
-		stats:    Stats{Anomalies: anomaly.Counts{}},
-		reporter: reporter{callback: onError},
+		dest:      dest,
+		interrupt: context.Background(),
+		wake:      make(chan struct{}, 1),
+		hurry:     make(chan struct{}, 1),
+		closed:    make(chan struct{}),
+		queue:     newQueue(queueBytes, dest.traits().requestBytes),
+		stats:     Stats{Anomalies: anomaly.Counts{}},
+		reporter:  reporter{callback: onError},
 	}
 	e.progress = sync.NewCond(&e.mu)
 	e.sending, e.stopSending = context.WithCancel(context.Background())
@@ -183,6 +185,7 @@ func (e *Exporter) Stats() Stats {
 // Err returns why the exporter gave up, or nil. From then on Add only counts, so
 // an import should stop, and call Shutdown to learn how much was delivered.
 func (e *Exporter) Err() error {
+	e.heedInterrupt()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.err
@@ -205,6 +208,7 @@ func (e *Exporter) Flush(ctx context.Context) error {
 // says how much was delivered, if the exporter gave up or if spans were lost
 // since the last Flush. It may be called again.
 func (e *Exporter) Shutdown(ctx context.Context) error {
+	e.heedInterrupt()
 	e.mu.Lock()
 	e.closing = true
 	e.progress.Broadcast()
@@ -264,6 +268,14 @@ func (e *Exporter) verdict() error {
 		return nil
 	}
 	return fmt.Errorf("delivered %d of %d spans: %w", e.stats.Delivered, e.stats.Made, cause)
+}
+
+// heedInterrupt runs when the context of a blocking exporter ends. That is on
+// another goroutine, and may be too late to keep Shutdown from committing a file.
+func (e *Exporter) heedInterrupt() {
+	if e.interrupt.Err() != nil {
+		e.giveUp(anomaly.ExportAbandoned, context.Cause(e.interrupt))
+	}
 }
 
 func (e *Exporter) giveUp(reason anomaly.Reason, cause error) {

@@ -1,0 +1,42 @@
+package otlp
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"go.opentelemetry.io/otel/sdk/resource"
+	coltracepb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/protobuf/proto"
+)
+
+func TestCutKeepsEverySpanAndTheLimit(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	resources := []*resource.Resource{testResource, resource.Empty(), resource.NewWithAttributes("schema", padding...)}
+	for range 100 {
+		var enc encoder
+		b := block{data: make([]byte, 0, 1<<17)}
+		for n := range 1 + rng.IntN(40) {
+			s := bulky(n)
+			s.Name, s.Attributes = strings.Repeat("x", rng.IntN(2000)), nil
+			b.add(enc.origin(resources[max(0, rng.IntN(9)-6)]), enc.span(s))
+		}
+		limit := rng.IntN(10_000)
+		var joined []byte
+		for rest := b.parts; len(rest) > 0; {
+			var head batch
+			head, rest = rest.cut(limit)
+			size := proto.Size(&coltracepb.ExportTraceServiceRequest{ResourceSpans: head.messages()})
+			if n := len(must(decodeSpans(head))); n == 0 || uint64(n) != head.spans() || size > head.size() || n > 1 && size > limit {
+				t.Fatalf("%d spans, counted as %d, in %d bytes, reckoned as %d, under a limit of %d", n, head.spans(), size, head.size(), limit)
+			}
+			for _, p := range head {
+				joined = append(joined, p.data...)
+			}
+		}
+		if !bytes.Equal(joined, b.data) {
+			t.Fatal("the pieces do not make the whole")
+		}
+	}
+}
