@@ -2,10 +2,13 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/internal/attr"
 )
 
 // none stands for an event that the timeline does not have.
@@ -132,4 +135,35 @@ func (l *layout) rows(lane lane) [][]int {
 		rowOf[i] = row
 	}
 	return rows
+}
+
+func (t track) name() string {
+	switch t.kind {
+	case thread:
+		return fmt.Sprintf("Thread %d", t.id)
+	case stream:
+		return fmt.Sprintf("Stream %d", t.id)
+	case summaries:
+		return "Scopes"
+	}
+	return "No thread"
+}
+
+// groupOf names the process of a thread, or the device of a stream.
+func (l *layout) groupOf(lane lane) string {
+	if !lane.onGPU() {
+		return processName(lane.process)
+	}
+	name := gpuName(lane.device)
+	if len(l.processes) > 1 {
+		name = processName(lane.process) + " · " + name
+	}
+	if model := l.modelOf(lane); model != "" {
+		name += " · " + model
+	}
+	return name
+}
+
+func (l *layout) modelOf(lane lane) string {
+	return l.attributesOf(l.shapes.values[l.events[lane.events[0]].shape]).text(attr.HardwareModel)
 }

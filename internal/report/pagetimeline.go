@@ -2,12 +2,11 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+	"sort"
 	"strconv"
 	"time"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
@@ -127,23 +126,34 @@ func (p *pageTimeline) addTables(t *timeline) {
 }
 
 // addBlockers leads each link to the blocker's own summary, where the page has it.
+// A link names the root of a scope, or the application's span above that.
 func (p *pageTimeline) addBlockers(l *layout) {
-	type root struct {
+	type target struct {
 		spanKey
 		track uint32
 	}
-	summaryOf := map[root]int{}
-	for i, e := range l.events {
-		if l.kindOf(i) == kindSummary {
-			summaryOf[root{spanKey{l.traces.values[e.trace], e.id}, e.track}] = i
-			summaryOf[root{spanKey{l.traces.values[e.trace], e.parent}, e.track}] = i
+	summariesUnder := map[target][]int{}
+	for _, process := range l.processes {
+		for _, lane := range process.lanes {
+			if lane.kind != summaries {
+				continue
+			}
+			for _, summary := range lane.events {
+				for i := summary; i != none; i = l.parents[i] {
+					key := target{spanKey{l.traces.values[l.events[i].trace], l.events[i].parent}, l.events[summary].track}
+					summariesUnder[key] = append(summariesUnder[key], summary)
+				}
+			}
 		}
 	}
 	for blocked, blockers := range l.blockers {
 		for _, b := range blockers {
-			summary, ok := summaryOf[root{b.spanKey, l.events[blocked].track}]
-			if !ok {
-				summary = none
+			candidates := summariesUnder[target{b.spanKey, l.events[blocked].track}]
+			summary := none
+			if at := sort.Search(len(candidates), func(i int) bool {
+				return l.events[candidates[i]].end > l.events[blocked].start
+			}); at < len(candidates) {
+				summary = candidates[at]
 			}
 			at := p.position(blocked)
 			p.Blockers[at] = append(p.Blockers[at], pageBlocker{b.trace.String(), b.time, p.position(summary)})
@@ -167,31 +177,4 @@ func originsOf(processes []*process) map[*process]int64 {
 		origins[p] = run.start
 	}
 	return origins
-}
-
-func (t track) name() string {
-	switch t.kind {
-	case thread:
-		return fmt.Sprintf("Thread %d", t.id)
-	case stream:
-		return fmt.Sprintf("Stream %d", t.id)
-	case summaries:
-		return "Scopes"
-	}
-	return "No thread"
-}
-
-// groupOf names the process of a thread, or the device of a stream.
-func (l *layout) groupOf(lane lane) string {
-	if !lane.onGPU() {
-		return processName(lane.process)
-	}
-	name := gpuName(lane.device)
-	if len(l.processes) > 1 {
-		name = processName(lane.process) + " · " + name
-	}
-	if model := l.attributesOf(l.shapes.values[l.events[lane.events[0]].shape]).text(attr.HardwareModel); model != "" {
-		name += " · " + model
-	}
-	return name
 }

@@ -96,11 +96,11 @@ func (r *Report) pageData(anomalies anomaly.Counts) *pageData {
 	data.ScopeHeading = heading
 	for _, s := range scopes {
 		summary := none
-		if trace, ok := l.traces.index[s.root.trace]; ok {
+		if trace, ok := l.traces.index[s.trace]; ok {
 			summary = l.find(eventKey{s.device.process, trace, s.summary})
 		}
 		data.Scopes = append(data.Scopes, pageScope{
-			s.forPage(), safetext.Clean(s.title()), safetext.Clean(t.deviceName(s.device)) + " · trace " + s.root.trace.String(),
+			s.forPage(), safetext.Clean(s.name), safetext.Clean(t.deviceName(s.device)) + " · trace " + s.trace.String(),
 			s.operations, data.Timeline.position(summary),
 		})
 	}

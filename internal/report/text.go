@@ -133,14 +133,14 @@ func writeScopes(t *terminal, totals *totals) {
 	heading, scopes := totals.scopes.top()
 	var rows [][]cell
 	for _, s := range scopes[:min(len(scopes), shownScopes)] {
-		name := cell{{s.title(), plain}}
+		name := cell{{s.name, plain}}
 		if len(totals.devices) > 1 {
 			name = append(name, piece{" " + totals.deviceName(s.device), faint})
 		}
 		if s.kind == attr.ScopeWindow {
 			name = append(name, piece{" at " + formatDuration(s.start-totals.start), faint})
 		} else if s.kind != attr.ScopeStep {
-			name = append(name, piece{" " + s.root.trace.String(), faint})
+			name = append(name, piece{" " + s.trace.String(), faint})
 		}
 		row := append([]cell{name}, cells(formatDuration(s.total()),
 			formatDuration(s.busy), formatDuration(s.blocked), formatDuration(s.idle))...)

@@ -68,6 +68,11 @@ type track struct {
 
 func (t track) onGPU() bool { return t.kind >= summaries }
 
+type spanKey struct {
+	trace trace.TraceID
+	span  trace.SpanID
+}
+
 type blocker struct {
 	spanKey
 	time int64

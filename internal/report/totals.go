@@ -26,7 +26,7 @@ type totals struct {
 	kernels    map[kernelKey]*tally
 	transfers  map[string]*tally
 	devices    map[deviceKey]*device
-	scopes     *ranking
+	scopes     ranking
 }
 
 // An interval grows to cover what it is given.
@@ -104,7 +104,6 @@ func newTotals() *totals {
 		kernels:   map[kernelKey]*tally{},
 		transfers: map[string]*tally{},
 		devices:   map[deviceKey]*device{},
-		scopes:    newRanking(),
 	}
 }
 
@@ -115,8 +114,6 @@ func (t *totals) add(s *span) {
 		t.addOperation(s)
 	case s.kind == kindSummary:
 		t.addSummary(s)
-	case s.kind == kindRange:
-		t.scopes.addRange(s)
 	}
 }
 
@@ -141,7 +138,7 @@ func (t *totals) addSummary(s *span) {
 	d.cpuWait += s.number(attr.SummaryCPUWait)
 	if !s.flag(attr.SummaryLate) {
 		d.scopes++
-		t.scopes.addSummary(s)
+		t.scopes.add(s)
 	}
 }
 

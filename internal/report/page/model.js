@@ -30,9 +30,8 @@ const durationOf = (event) => ends[event] - starts[event];
 
 // nameOf calls a summary by the name of its scope.
 function nameOf(event) {
-  const shape = shapeOf(event);
-  if (shape.kind !== "summary") return shape.name;
-  return parentOf(event) === NONE ? (shape.attributes.get("gpu.scope.kind") ?? shape.name) : nameOf(parentOf(event));
+  const { kind, name, attributes } = shapeOf(event);
+  return kind === "summary" ? (attributes.get("gpu.scope.name") ?? attributes.get("gpu.scope.kind")) : name;
 }
 
 // A row is the events from first up to limit, in order of start.
