@@ -118,8 +118,9 @@ func (t *timeline) place(cuptiStart, cuptiEnd int64) (start, end int64, sure boo
 	}
 	// What ended before the watermark has been delivered. Without that bound, a
 	// step back by an hour would leave the next hour in doubt.
-	end, last, endFits := t.fit(cuptiEnd, t.epochs, t.watermark, t.now+minStep)
-	start, _, startFits := t.fit(cuptiStart, t.epochs[:last+1], min(t.watermark, end), end)
+	earliest := max(t.watermark, t.began)
+	end, last, endFits := t.fit(cuptiEnd, t.epochs, earliest, t.now+minStep)
+	start, _, startFits := t.fit(cuptiStart, t.epochs[:last+1], min(earliest, end), end)
 	if startFits == 0 {
 		start, _, startFits = t.fit(cuptiStart, t.epochs[:last+1], math.MinInt64, end)
 	}

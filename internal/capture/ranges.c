@@ -1,0 +1,204 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+// Tracks each thread's open ranges, and tells CUPTI which scope is innermost.
+//
+// The stack is kept whether or not capture runs, so that a range may straddle a
+// start, a pause or a stop. A pop is logged just if its push was, in the same session.
+#include "core.h"
+
+#include <pthread.h>
+
+enum { IDS_AT_ONCE = 1 << 16 };
+
+// In the id of a start that was not logged.
+#define UNLOGGED (UINT64_C(1) << 63)
+
+struct range {
+	uint64_t id;
+	uint32_t session; // in which it was logged, or 0
+	uint16_t domain;
+	uint16_t level : 15; // in its domain
+	uint16_t claims : 1; // the work launched inside
+};
+
+struct thread {
+	struct og_log *log;
+	uint64_t next_id;
+	uint64_t claim; // the id that CUPTI has from us, or 0
+	int depth;
+	struct range stack[OG_MAX_DEPTH];
+};
+
+static _Thread_local struct thread *self;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static _Atomic uint64_t ids_taken;
+
+static uint64_t new_id(struct thread *t) {
+	if (t->next_id % IDS_AT_ONCE == 0) t->next_id = atomic_fetch_add(&ids_taken, IDS_AT_ONCE) + 1;
+	return t->next_id++;
+}
+
+static bool has_log(struct thread *t) { return t->log || (t->log = og_log_open()); }
+
+static bool log_open(struct thread *t, enum og_priority priority, enum og_range_kind kind, uint64_t id, const struct og_event *e) {
+	if (e->scope.length > OG_MAX_SCOPE || !has_log(t)) return false;
+	struct og_text texts[] = {e->name, {0}, {0}, e->scope};
+	if (e->name.length > OG_MAX_RANGE_NAME) {
+		texts[0].length = OG_MAX_RANGE_NAME;
+		og_count(OG_LOSS_RANGE_NAME_CUT, 1);
+	}
+	if (e->domain != OG_DEFAULT_DOMAIN) texts[1] = og_domain_name(e->domain);
+	if (e->category) texts[2] = og_category_name(e->domain, e->category);
+	struct og_open_frame frame = {
+		.header = og_header(OG_FRAME_OPEN, kind, sizeof frame + texts[0].length + texts[1].length + texts[2].length + texts[3].length),
+		.stamp.id = id,
+		.payload = e->payload,
+		.payload_type = e->payload_type,
+		.category = e->category,
+		.is_scope = e->is_scope,
+		.name_length = (uint32_t)texts[0].length,
+		.domain_length = (uint8_t)texts[1].length,
+		.category_length = (uint8_t)texts[2].length,
+		.scope_length = (uint32_t)texts[3].length,
+	};
+	return og_log_write(t->log, priority, &frame.header, sizeof frame, texts, OG_LENGTH(texts));
+}
+
+static bool log_close(struct thread *t, enum og_priority priority, enum og_range_kind kind, uint64_t id) {
+	struct og_close_frame frame = {og_header(OG_FRAME_CLOSE, kind, sizeof frame), {.id = id}};
+	return has_log(t) && og_log_write(t->log, priority, &frame.header, sizeof frame, NULL, 0);
+}
+
+static bool or_count(bool logged) {
+	og_count(OG_LOSS_RANGE_OVERFLOW, !logged);
+	return logged;
+}
+
+// CUPTI has one stack where NVTX has one for each domain, so it is only ever
+// given the innermost scope.
+static void set_claim(struct thread *t, uint64_t id) {
+	if (id == t->claim || og_forked) return;
+	uint64_t popped;
+	if (t->claim) og_api.cuptiActivityPopExternalCorrelationId(OG_CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2, &popped);
+	t->claim = id && !og_api.cuptiActivityPushExternalCorrelationId(OG_CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2, id) ? id : 0;
+}
+
+static uint64_t innermost_claim(const struct thread *t) {
+	for (int i = t->depth; i-- > 0;)
+		if (t->stack[i].claims) return t->stack[i].id;
+	return 0;
+}
+
+// Returns whether the range was one of this session's.
+static bool log_pop(struct thread *t, struct range range) {
+	struct og_state state = og_state;
+	return state.mode != OG_OFF && range.session == state.session && log_close(t, OG_CLOSES_PUSH, OG_POP, range.id);
+}
+
+static bool close_range(struct thread *t, int index) {
+	struct range range = t->stack[index];
+	if (index < --t->depth) memmove(&t->stack[index], &t->stack[index + 1], (size_t)(t->depth - index) * sizeof range);
+	if (range.claims) set_claim(t, innermost_claim(t));
+	return log_pop(t, range);
+}
+
+// CUPTI's external id goes with the thread, so there is no need to pop it.
+static void thread_exits(void *value) {
+	struct thread *t = value;
+	while (t->depth > 0) og_count(OG_LOSS_UNCLOSED_RANGE, log_pop(t, t->stack[--t->depth]));
+	if (t->log) og_log_close(t->log);
+	self = NULL;
+	free(t);
+}
+
+static void create_exit_key(void) { has_exit_key = !pthread_key_create(&exit_key, thread_exits); }
+
+static struct thread *this_thread(void) {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	if (self) return self;
+	pthread_once(&once, create_exit_key);
+	if (has_exit_key && (self = calloc(1, sizeof *self))) pthread_setspecific(exit_key, self);
+	return self;
+}
+
+static int innermost(const struct thread *t, uint16_t domain) {
+	int i = t->depth - 1;
+	while (i >= 0 && t->stack[i].domain != domain) i--;
+	return i;
+}
+
+static const struct range *push(const struct og_event *e) {
+	static const struct og_event nobody = {.is_scope = true};
+	struct thread *t = this_thread();
+	if (!t) return NULL;
+	// This deep, the oldest range has surely been forgotten.
+	if (t->depth == OG_MAX_DEPTH) og_count(OG_LOSS_UNCLOSED_RANGE, close_range(t, 0));
+
+	int outer = innermost(t, e->domain);
+	struct range range = {.id = new_id(t), .domain = e->domain, .level = outer < 0 ? 0 : t->stack[outer].level + 1};
+	struct og_state state = og_state;
+	bool running = state.mode == OG_RUNNING;
+	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, range.id, e));
+	// A scope that is lost, or opened during a pause, must still keep its work from
+	// the scope around it. If not even that can be logged, a claim on a range that
+	// the reader never saw has the same effect.
+	if (running || (state.mode == OG_PAUSED && t->claim)) range.claims = e->is_scope || og_names_context(e->name);
+	if (range.claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, range.id, &nobody);
+	if (range.claims) set_claim(t, range.id);
+	if (logged) range.session = state.session;
+	t->stack[t->depth] = range;
+	return &t->stack[t->depth++];
+}
+
+int og_range_push(const struct og_event *e) {
+	const struct range *range = push(e);
+	return range ? range->level : -1;
+}
+
+int og_range_pop(uint16_t domain) {
+	struct thread *t = this_thread();
+	if (!t) return -1;
+	int index = innermost(t, domain);
+	if (index < 0) {
+		if (og_recording()) or_count(log_close(t, OG_ORDINARY, OG_POP, 0));
+		return -1;
+	}
+	int level = t->stack[index].level;
+	close_range(t, index);
+	return level;
+}
+
+uint64_t og_scope_push(const char *name, size_t name_length, const uint8_t *scope, size_t scope_length) {
+	struct og_event e = {.name = {name, name_length}, .scope = {(const char *)scope, scope_length}, .is_scope = true, .domain = OG_SCOPE_DOMAIN};
+	const struct range *range = push(&e);
+	return range ? range->id : 0;
+}
+
+void og_scope_pop(uint64_t id) {
+	struct thread *t = self;
+	for (int i = t ? t->depth : 0; i-- > 0;) {
+		if (t->stack[i].id == id) {
+			close_range(t, i);
+			return;
+		}
+	}
+}
+
+uint64_t og_range_start(const struct og_event *e) {
+	struct thread *t = og_recording() ? this_thread() : NULL;
+	if (!t) return UNLOGGED;
+	uint64_t id = new_id(t);
+	return or_count(log_open(t, OG_ORDINARY, OG_START, id, e)) ? id : UNLOGGED;
+}
+
+void og_range_end(uint64_t id) {
+	struct og_state state = og_state;
+	struct thread *t = id != UNLOGGED && state.mode != OG_OFF ? this_thread() : NULL;
+	if (t) or_count(log_close(t, OG_IMPORTANT, OG_END, id));
+}
+
+void og_range_mark(const struct og_event *e) {
+	struct thread *t = og_recording() ? this_thread() : NULL;
+	if (t) or_count(log_open(t, OG_ORDINARY, OG_MARK, new_id(t), e));
+}

@@ -1,0 +1,110 @@
+// The format of the capture stream, which package stream decodes. Numbers are
+// little-endian, and every frame is padded with zeros to a multiple of 8 bytes.
+// Any change here needs a new OG_STREAM_VERSION.
+#ifndef OTELGPU_STREAM_H
+#define OTELGPU_STREAM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define OG_STREAM_MAGIC "otelgpu"
+
+enum {
+	OG_STREAM_VERSION = 1,
+	OG_NAME_SLOTS = 512,
+	OG_NO_NAME = 0xffff,
+	OG_MAX_RECORD_NAME = 32 << 10,
+	OG_MAX_RANGE_NAME = 128 << 10,
+	OG_MAX_SCOPE = 192 << 10,
+	OG_MAX_LABEL = 255, // a domain's or a category's name
+};
+
+enum og_frame_type {
+	OG_FRAME_HELLO = 1,
+	OG_FRAME_CLOCK,
+	OG_FRAME_NAME,
+	OG_FRAME_RECORD, // one of CUPTI's records, whole; the argument is its name's slot
+	OG_FRAME_OPEN,
+	OG_FRAME_CLOSE,
+	OG_FRAME_LOSS,
+	OG_FRAME_WATERMARK,
+};
+
+enum og_range_kind { OG_PUSH, OG_POP, OG_START, OG_END, OG_MARK };
+
+enum og_loss {
+	OG_LOSS_CUPTI_DROPPED,
+	OG_LOSS_CAPTURE_OVERFLOW,
+	OG_LOSS_UNREADABLE_BUFFER,
+	OG_LOSS_CUPTI_ERROR,
+	OG_LOSS_STARVED,
+	OG_LOSS_RANGE_OVERFLOW,
+	OG_LOSS_RANGE_NAME_CUT,
+	OG_LOSS_NAME_TABLE_FULL,
+	OG_LOSS_UNCLOSED_RANGE,
+	OG_LOSSES,
+};
+
+struct og_header {
+	uint32_t size; // with the header and the padding
+	uint16_t type, argument;
+};
+
+struct og_hello_frame {
+	struct og_header header;
+	char magic[8];
+	uint32_t version, pid, driver, cupti;
+};
+
+enum { OG_GRAPHS_UNTRUSTED = 1 };
+
+// One reading of CUPTI's clock between two each of CLOCK_REALTIME and of
+// CLOCK_MONOTONIC, the steady clock. The argument may be OG_GRAPHS_UNTRUSTED.
+struct og_clock_frame {
+	struct og_header header;
+	int64_t steady_before, wall_before, cupti, wall_after, steady_after;
+};
+
+// Fills the slot in the argument with the text that follows. A record never
+// relies on a name from another chunk, so a chunk can be dropped alone.
+struct og_name_frame {
+	struct og_header header;
+	uint32_t length, unused;
+};
+
+struct og_stamp {
+	int64_t cupti, steady;
+	uint64_t id;
+	uint32_t thread, unused;
+};
+
+// The argument is OG_PUSH, OG_START or OG_MARK. The name, the domain, the
+// category's name and the scope follow.
+struct og_open_frame {
+	struct og_header header;
+	struct og_stamp stamp;
+	uint64_t payload;
+	uint32_t category;
+	uint8_t payload_type, domain_length, category_length, is_scope;
+	uint32_t name_length, scope_length;
+};
+
+// The argument is OG_POP or OG_END.
+struct og_close_frame {
+	struct og_header header;
+	struct og_stamp stamp;
+};
+
+// A loss, whose argument is the reason, or a watermark on the steady clock.
+struct og_number_frame {
+	struct og_header header;
+	uint64_t value;
+};
+
+static inline size_t og_padded(size_t size) { return (size + 7) & ~(size_t)7; }
+
+static inline struct og_header og_header(enum og_frame_type type, unsigned argument, size_t size) {
+	return (struct og_header){(uint32_t)og_padded(size), (uint16_t)type, (uint16_t)argument};
+}
+
+#endif
