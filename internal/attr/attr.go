@@ -46,6 +46,7 @@ const (
 	OpMaxDuration      attribute.Key = "gpu.op.max_duration_ns"
 	OpBytes            attribute.Key = "gpu.op.bytes"
 	StreamID           attribute.Key = "gpu.stream.id"
+	StreamElapsed      attribute.Key = "gpu.stream.elapsed_ns"
 	LaunchDelay        attribute.Key = "gpu.launch.delay_ns"
 	GraphID            attribute.Key = "gpu.graph.id"
 	KernelName         attribute.Key = "gpu.kernel.name"

@@ -1,0 +1,71 @@
+package otelgpu
+
+import "github.com/otelgpu/go-otelgpu/internal/anomaly"
+
+// Stats is a tracer's account of everything since it started.
+type Stats struct {
+	Operations OperationStats
+	Spans      SpanStats
+
+	// Drops counts by reason the operations, spans and records that were lost, and
+	// Anomalies what was amiss but lost nothing. docs/troubleshooting.md explains each.
+	Drops, Anomalies map[string]uint64
+}
+
+// OperationStats accounts for kernels, copies and memsets:
+//
+//	Seen = Represented + Unsampled + Dropped + Pending
+type OperationStats struct {
+	Seen        uint64
+	Represented uint64 // in a span of their own, a folded span or a summary
+	Unsampled   uint64
+	Dropped     uint64
+	Pending     uint64
+}
+
+// SpanStats accounts for spans:
+//
+//	Made = Delivered + Rejected + Dropped + Queued
+type SpanStats struct {
+	Made      uint64
+	Delivered uint64
+	Rejected  uint64 // by the backend
+	Dropped   uint64
+	Queued    uint64
+}
+
+// Stats returns the account so far. It also works after Shutdown.
+func (t *Tracer) Stats() Stats {
+	stats := Stats{Drops: map[string]uint64{}, Anomalies: map[string]uint64{}}
+	if t == nil || t.source == nil {
+		return stats
+	}
+	var counts anomaly.Counts
+	stats.Operations, stats.Spans, counts = t.books()
+	for reason, count := range counts {
+		if anomaly.Reason(reason).IsDrop() {
+			stats.Drops[reason] = count
+		} else {
+			stats.Anomalies[reason] = count
+		}
+	}
+	return stats
+}
+
+func (t *Tracer) books() (OperationStats, SpanStats, anomaly.Counts) {
+	ops, spans := t.source.stats(), t.exporter.Stats()
+	counts := anomaly.Counts(ops.Anomalies)
+	counts.Merge(spans.Anomalies)
+	return OperationStats{ops.Seen, ops.Represented, ops.Unsampled, ops.Dropped, ops.Pending},
+		SpanStats{spans.Made, spans.Delivered, spans.Rejected, spans.Dropped, spans.Queued},
+		counts
+}
+
+func (t *Tracer) reportHealth() {
+	// The application's error handler may be slow, and Shutdown must not wait for it twice.
+	if t.monitorMu.TryLock() {
+		defer t.monitorMu.Unlock()
+		_, spans, counts := t.books()
+		t.monitor.Update(counts, spans.Delivered)
+	}
+}

@@ -1,0 +1,221 @@
+package otelgpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/sdk/resource"
+
+	"github.com/otelgpu/go-otelgpu/internal/health"
+	"github.com/otelgpu/go-otelgpu/internal/otlp"
+	"github.com/otelgpu/go-otelgpu/spanmap"
+)
+
+const (
+	// defaultTimeout applies to a context that has no deadline.
+	defaultTimeout = 10 * time.Second
+
+	pollPeriod    = 100 * time.Millisecond
+	hurriedPeriod = 5 * time.Millisecond // while somebody waits
+)
+
+// A source makes spans of what the GPU does. Its first methods are called on the
+// tracer's own goroutine, since any of them may hang inside the driver.
+type source interface {
+	poll() error
+	drain() error // what has piled up, when Backlog says so
+	Backlog() <-chan struct{}
+	Pause() error
+	Resume() error
+	close() error
+
+	// checkpoint returns a function that polls, and reports whether everything
+	// launched before the checkpoint has become spans.
+	checkpoint() func() (bool, error)
+
+	// These never touch the driver. After finish, the source makes no more spans.
+	finish()
+	stats() spanmap.Stats
+}
+
+// A Tracer exports the GPU work of this process. Its methods are safe for concurrent
+// use. They return by their context's deadline even if the driver or the backend
+// hangs; a context that has none gets ten seconds.
+type Tracer struct {
+	source   source // nil if the tracer does nothing
+	exporter *otlp.Exporter
+	resource *resource.Resource
+
+	tasks    chan func()
+	stopping chan struct{} // closed when the source is to close
+	stopped  chan struct{} // closed when it has
+	closeErr error
+
+	shutdown sync.Once
+
+	monitorMu sync.Mutex
+	monitor   *health.Monitor
+}
+
+func (t *Tracer) run(s source) {
+	t.source = s
+	t.tasks, t.stopping, t.stopped = make(chan func()), make(chan struct{}), make(chan struct{})
+	go t.loop()
+}
+
+func (t *Tracer) loop() {
+	defer close(t.stopped)
+	ticker := time.NewTicker(pollPeriod)
+	defer ticker.Stop()
+	warned := false
+	for {
+		var err error
+		select {
+		case <-ticker.C:
+			err = t.source.poll()
+			t.reportHealth()
+		case <-t.source.Backlog():
+			err = t.source.drain()
+		case task := <-t.tasks:
+			task()
+		case <-t.stopping:
+			t.closeErr = t.source.close()
+			return
+		}
+		if err != nil && !warned {
+			warned = true
+			warn(err)
+		}
+	}
+}
+
+// errStopped is no error to a caller: what it asked of the tracer is moot.
+var errStopped = errors.New("the tracer has been shut down")
+
+// do runs task on the tracer's goroutine, and waits no longer than ctx allows.
+func do[T any](ctx context.Context, t *Tracer, task func() (T, error)) (T, error) {
+	var result, zero T
+	done := make(chan error, 1)
+	select {
+	case t.tasks <- func() {
+		var err error
+		result, err = task()
+		done <- err
+	}:
+	case <-t.stopping:
+		return zero, errStopped
+	case <-ctx.Done():
+		return zero, gaveUp(ctx, "CUPTI")
+	}
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return zero, gaveUp(ctx, "CUPTI")
+	}
+}
+
+func gaveUp(ctx context.Context, on string) error {
+	return fmt.Errorf("gave up waiting for %s: %w", on, context.Cause(ctx))
+}
+
+// awaitGPU returns once the work launched so far has ended, and its spans are queued.
+func (t *Tracer) awaitGPU(ctx context.Context) error {
+	caughtUp := t.source.checkpoint()
+	for {
+		if done, err := do(ctx, t, caughtUp); done || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(hurriedPeriod):
+		case <-ctx.Done():
+			return gaveUp(ctx, "the GPU to finish its work")
+		}
+	}
+}
+
+// call gives a method its default deadline, and its error a prefix.
+func (t *Tracer) call(ctx context.Context, verb string, method func(context.Context) error) error {
+	if t == nil || t.source == nil {
+		return nil
+	}
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
+		defer cancel()
+	}
+	if err := method(ctx); err != nil && !errors.Is(err, errStopped) {
+		return fmt.Errorf("otelgpu: %s: %w", verb, err)
+	}
+	return nil
+}
+
+// Flush waits for the work of the scopes that have returned, and delivers their
+// spans. Giving up loses nothing. A service has no need of it: spans leave on
+// their own within a second of their work.
+func (t *Tracer) Flush(ctx context.Context) error {
+	return t.call(ctx, "flush", func(ctx context.Context) error {
+		if err := t.awaitGPU(ctx); err != nil {
+			return err
+		}
+		defer t.reportHealth()
+		return t.exporter.Flush(ctx)
+	})
+}
+
+// Pause stops recording new work, and with that most of the cost of tracing. What
+// was launched earlier is still exported.
+func (t *Tracer) Pause(ctx context.Context) error {
+	return t.control(ctx, "pause", source.Pause)
+}
+
+// Resume undoes [Tracer.Pause]. With a CUPTI older than that of CUDA 13.1 Update 1,
+// which confuses graph launches after a restart, their work then has no owner.
+func (t *Tracer) Resume(ctx context.Context) error {
+	return t.control(ctx, "resume", source.Resume)
+}
+
+func (t *Tracer) control(ctx context.Context, verb string, method func(source) error) error {
+	return t.call(ctx, verb, func(ctx context.Context) error {
+		_, err := do(ctx, t, func() (any, error) { return nil, method(t.source) })
+		return err
+	})
+}
+
+// Shutdown delivers what it can, stops tracing, and lets [Start] work again. It
+// waits for unfinished GPU work for half its time, and then counts that as lost.
+// A second call does nothing.
+func (t *Tracer) Shutdown(ctx context.Context) error {
+	return t.call(ctx, "shutdown", func(ctx context.Context) (err error) {
+		t.shutdown.Do(func() { err = t.stop(ctx) })
+		return err
+	})
+}
+
+func (t *Tracer) stop(ctx context.Context) error {
+	// Each step leaves half of the time to those after it.
+	step := func(f func(context.Context) error) error {
+		deadline, _ := ctx.Deadline()
+		ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+		return f(ctx)
+	}
+	waitErr := step(t.awaitGPU)
+	closeErr := step(func(ctx context.Context) error {
+		close(t.stopping)
+		select {
+		case <-t.stopped:
+			return t.closeErr
+		case <-ctx.Done():
+			return gaveUp(ctx, "CUPTI to stop")
+		}
+	})
+	t.source.finish()
+	running.CompareAndSwap(t, nil)
+	exportErr := t.exporter.Shutdown(ctx)
+	t.reportHealth()
+	return errors.Join(waitErr, closeErr, exportErr)
+}
