@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelgpu/go-otelgpu/spanmap"
+)
+
+// outputFlags are the flags of every command that makes spans.
+type outputFlags struct {
+	detail     detailFlag
+	traceLimit int
+	endpoint   string
+	output     string
+	html       string
+	chrome     string
+}
+
+type detailFlag struct{ spanmap.Detail }
+
+func (d *detailFlag) Set(text string) error { return d.UnmarshalText([]byte(text)) }
+func (*detailFlag) Type() string            { return "LEVEL" }
+
+func (f *outputFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.endpoint, "endpoint", "", "send OTLP to this `URL` or host:port")
+	flags.StringVar(&f.output, "output", "", "write OTLP/JSON lines to `FILE` (- is standard output)")
+	flags.StringVar(&f.html, "html", "", "write a timeline to `FILE`, as one self-contained page")
+	flags.StringVar(&f.chrome, "chrome", "", "write a Chrome trace to `FILE`, for Perfetto")
+	flags.Var(&f.detail, "detail", "auto folds spans to fit --trace-limit, all keeps every one, summary keeps totals")
+	flags.IntVar(&f.traceLimit, "trace-limit", spanmap.DefaultTraceLimit, "at most `N` spans in a trace, with --detail=auto")
+	completeWith(cmd, "detail", "auto", "all", "summary")
+	completeWith(cmd, "trace-limit")
+	completeWith(cmd, "endpoint")
+}
+
+// completeWith makes the shell offer these values for a flag, in place of file names.
+func completeWith(cmd *cobra.Command, flag string, values ...string) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)); err != nil {
+		panic(err) // there is no such flag
+	}
+}
+
+// files returns the names of the files to be written.
+func (f *outputFlags) files() []string {
+	return slices.DeleteFunc([]string{f.output, f.html, f.chrome}, func(name string) bool { return name == "" })
+}
+
+// writes reports whether path is one of the files to be written.
+func (f *outputFlags) writes(path string) bool {
+	return slices.ContainsFunc(f.files(), func(name string) bool { return name != "-" && sameFile(name, path) })
+}
+
+func (f *outputFlags) validate() error {
+	if f.traceLimit < spanmap.MinTraceLimit {
+		return usagef("--trace-limit must be at least %d", spanmap.MinTraceLimit)
+	}
+	files := f.files()
+	for i, name := range files {
+		if name != os.DevNull && slices.ContainsFunc(files[:i], func(other string) bool { return sameFile(name, other) }) {
+			return usagef("--output, --html and --chrome each need a file of their own, but two name %s", name)
+		}
+	}
+	return nil
+}
+
+// wantsBackend reports whether spans should go to a backend. A variable that the
+// shell happens to hold does not add one to the files that the flags ask for.
+func (f *outputFlags) wantsBackend() bool {
+	inEnvironment := os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" || os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
+	return f.endpoint != "" || inEnvironment && len(f.files()) == 0
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA == nil && errB == nil {
+		return os.SameFile(infoA, infoB)
+	}
+	return filepath.Clean(a) == filepath.Clean(b)
+}

@@ -1,0 +1,85 @@
+// Package cli is the otelgpu command line. Each command has a file of its own, and
+// those that make spans share a pipeline.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelgpu/go-otelgpu/internal/safetext"
+)
+
+const (
+	statusDone   = 0
+	statusFailed = 1
+	statusUsage  = 2
+)
+
+// An exitStatus ends the program with that status, and prints nothing.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// A usageError says that the command line is wrong.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs a command line, and returns its exit status.
+func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	// Whatever cobra rejects before a command starts is wrong usage.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return statusDone
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	fmt.Fprintln(stderr, "otelgpu:", safetext.Lines(err.Error()))
+	if _, ok := errors.AsType[usageError](err); ok || !started {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return statusUsage
+	}
+	return statusFailed
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "otelgpu",
+		Short: "Put GPU work into OpenTelemetry traces",
+		Long: `otelgpu turns CUDA kernels, copies and NVTX ranges into OpenTelemetry spans,
+under the CPU spans that launched them.
+
+Exit status: 0 done, 1 failed, 2 wrong usage.`,
+		Example: `  # See where the GPU time of a PyTorch profile went
+  otelgpu import trace.json
+
+  # Send an Nsight Systems export to Jaeger or a Collector
+  otelgpu import --now --endpoint http://localhost:4317 report.sqlite
+
+  # Complete commands and flags in this shell
+  source <(otelgpu completion bash)`,
+		Version:       versionString(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("otelgpu {{.Version}}\n")
+	root.AddCommand(
+		newImportCommand(),
+		newVersionCommand(),
+	)
+	return root
+}

@@ -1,0 +1,254 @@
+package kineto
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+)
+
+// A converter turns events into the records of a timeline.
+type converter struct {
+	out *timeline.Builder
+	in  *window
+	owners
+	pairs
+
+	// Keyed by the text as written, so that what repeats is decoded once.
+	names  map[string]*name
+	shapes map[string]timeline.AttributeSet
+
+	seen, recognised uint32 // trace events, and those of a PyTorch category
+	size             int    // of the current event's text
+
+	flawed, unknown, untimed, unpaired tally
+}
+
+type name struct {
+	text   string
+	id     timeline.Text
+	callID timeline.Text // without an API function's suffix; set when first needed
+	valid  bool
+}
+
+func newConverter(in *window) *converter {
+	return &converter{
+		out: timeline.NewBuilder(), in: in,
+		owners: owners{callOrder: map[int64][]uint32{}},
+		pairs:  pairs{open: map[[2]int64][]begun{}},
+		names:  map[string]*name{},
+		shapes: map[string]timeline.AttributeSet{},
+	}
+}
+
+func (c *converter) note(t *tally) {
+	if t.count > 0 {
+		t.count++
+		return
+	}
+	t.add(c.in.place(c.size))
+}
+
+func (c *converter) warn(t tally, what string) {
+	if t.count > 0 {
+		c.out.Warnf("%s (%d, the first at %v)", what, t.count, t.first)
+	}
+}
+
+// add takes the event that the window has just passed.
+func (c *converter) add(e *event, text []byte, repaired bool) error {
+	if len(e.phase) != 1 {
+		return nil
+	}
+	if len(e.name) > timeline.MaxName {
+		return timeline.ErrNameSize
+	}
+	c.seen++
+	c.size = len(text)
+	phase, kind := e.phase[0], categoryOf(e.cat)
+	if kind != ignored {
+		c.recognised++
+	}
+	switch {
+	case phase == 'B':
+		c.begin(e, text, repaired)
+	case phase == 'E':
+		c.end(e)
+	case phase == 'i' || phase == 'I':
+		c.addInstant(e, kind, repaired)
+	case phase == 'X' && kind.isInterval():
+		start, hasStart := micros(e.ts)
+		duration, hasDuration := micros(e.dur)
+		if end := start + duration; hasStart && hasDuration && -timeline.MaxTime < end && end < timeline.MaxTime {
+			c.addInterval(e, kind, start, end, c.seen, repaired)
+		} else {
+			c.note(&c.untimed)
+		}
+	}
+	return nil
+}
+
+func (k category) isInterval() bool { return userRange <= k && k <= graph }
+
+func (c *converter) name(e *event, repaired bool) *name {
+	n := c.names[string(e.name)]
+	if n == nil {
+		n = new(name)
+		n.text, n.valid = unescape(e.name)
+		n.id = c.out.Text(n.text)
+		key := n.text
+		if key != string(e.name) {
+			key = string(e.name)
+		}
+		c.names[key] = n
+	}
+	if repaired || !n.valid {
+		c.note(&c.flawed)
+	}
+	if n.text == "unknown" {
+		c.note(&c.unknown)
+	}
+	return n
+}
+
+// thread never returns 0, which to the mapper means that the thread is not known.
+func (e *event) thread() int64 {
+	if id := identifier(e.tid); id != 0 {
+		return id
+	}
+	return firstWordID
+}
+
+func (c *converter) addInterval(e *event, kind category, start, end int64, order uint32, repaired bool) {
+	pid, name := identifier(e.pid), c.name(e, repaired)
+	switch kind {
+	case userRange:
+		p := c.out.Process(pid)
+		p.Ranges = append(p.Ranges, timeline.Range{
+			Kind: activity.Push, Start: start, End: end, Thread: e.thread(), Order: order,
+			Name: name.id, Attributes: c.inputShapes(e.inputShapes),
+		})
+	case apiCall:
+		if name.callID == 0 {
+			name.callID = c.out.Text(timeline.CallName(name.text))
+		}
+		p := c.out.Process(pid)
+		p.Calls = append(p.Calls, timeline.Call{
+			Start: start, End: end, Thread: e.thread(), Name: name.callID, Correlation: uint64(integer(e.correlation)),
+		})
+		c.callOrder[pid] = append(c.callOrder[pid], order)
+	default:
+		c.ops = append(c.ops, timeline.Op{
+			Start: start, End: end, Correlation: uint64(integer(e.correlation)), Shape: c.out.Shape(c.shape(e, kind, name)),
+		})
+		c.origins = append(c.origins, opOrigin{track: pid, order: order})
+	}
+}
+
+func (c *converter) shape(e *event, kind category, name *name) timeline.Shape {
+	device, stream := e.device, e.stream
+	if device == nil {
+		device = e.pid
+	}
+	if stream == nil {
+		stream = e.tid
+	}
+	s := timeline.Shape{Device: uint32(trailingNumber(device)), Stream: uint32(trailingNumber(stream))}
+	switch kind {
+	case kernel:
+		s.Kind, s.Name = activity.Kernel, name.id
+		s.Grid, s.Block = dimensions(e.grid), dimensions(e.block)
+		s.Registers, s.SharedMemory = uint16(integer(e.registers)), uint32(integer(e.sharedMemory))
+		if nccl := &e.collective; nccl.name != nil {
+			s.Attributes = c.out.AttributeSet(present(
+				word(attr.NCCLCollective, nccl.name), word(attr.NCCLDataType, nccl.dataType),
+				count(attr.NCCLElementsIn, nccl.elementsIn), count(attr.NCCLElementsOut, nccl.elementsOut),
+				word(attr.NCCLGroupName, nccl.groupName), count(attr.NCCLGroupSize, nccl.groupSize),
+			)...)
+		}
+	case memcpy:
+		s.Kind, s.Bytes = activity.Memcpy, uint64(max(0, integer(e.bytes)))
+		s.Direction, s.Pageable = direction(name.text), strings.Contains(name.text, "Pageable")
+	case memset:
+		s.Kind, s.Bytes = activity.Memset, uint64(max(0, integer(e.bytes)))
+	default:
+		s.Kind = activity.Graph
+	}
+	return s
+}
+
+var directions = map[string]activity.Direction{
+	"HtoD": activity.HostToDevice, "HtoA": activity.HostToDevice, "CopyHostToDevice": activity.HostToDevice,
+	"DtoH": activity.DeviceToHost, "AtoH": activity.DeviceToHost, "CopyDeviceToHost": activity.DeviceToHost,
+	"DtoD": activity.DeviceToDevice, "CopyDeviceToDevice": activity.DeviceToDevice,
+	"AtoA": activity.DeviceToDevice, "AtoD": activity.DeviceToDevice, "DtoA": activity.DeviceToDevice,
+	"HtoH": activity.HostToHost,
+	"PtoP": activity.PeerToPeer,
+}
+
+// direction reads a name such as "Memcpy HtoD (Pageable -> Device)".
+func direction(name string) activity.Direction {
+	code, _, _ := strings.Cut(strings.TrimPrefix(name, "Memcpy "), " ")
+	return directions[code]
+}
+
+// inputShapes keeps only the numbers, brackets and commas of an operator's shapes.
+func (c *converter) inputShapes(raw []byte) timeline.AttributeSet {
+	const maxShapes = 512
+	if len(raw) == 0 {
+		return 0
+	}
+	set, ok := c.shapes[string(raw)]
+	if !ok {
+		compact := bytes.Map(func(r rune) rune {
+			if strings.ContainsRune("0123456789[],-", r) {
+				return r
+			}
+			return -1
+		}, raw)
+		if len(compact) > maxShapes {
+			compact = append(compact[:maxShapes], "…"...)
+		}
+		if bytes.ContainsAny(compact, "0123456789") {
+			set = c.out.AttributeSet(attr.RangeInputShapes.String(string(compact)))
+		}
+		c.shapes[string(raw)] = set
+	}
+	return set
+}
+
+func (c *converter) addInstant(e *event, kind category, repaired bool) {
+	const cuda, hip = 1, 6 // of c10::DeviceType
+	isMemory := string(e.name) == "[memory]"
+	if kind != instant && kind != userRange && !isMemory {
+		return
+	}
+	at, ok := micros(e.ts)
+	if !ok {
+		c.note(&c.untimed)
+		return
+	}
+	p := c.out.Process(identifier(e.pid))
+	if !isMemory {
+		p.Ranges = append(p.Ranges, timeline.Range{
+			Kind: activity.Mark, Start: at, End: at, Thread: e.thread(), Order: c.seen, Name: c.name(e, repaired).id,
+		})
+	} else if deviceType := integer(e.deviceType); deviceType == cuda || deviceType == hip {
+		p.Allocations = append(p.Allocations, activity.Allocation{
+			Time: at, Bytes: integer(e.bytes), Device: uint32(integer(e.device)), Thread: e.thread(),
+		})
+	}
+}
+
+func (c *converter) finish() {
+	c.size = 0
+	c.closePairs()
+	c.assignOwners(c.out)
+	c.warn(c.flawed, "repaired events with invalid UTF-8, raw control characters or unescaped quotes in their text")
+	c.warn(c.unknown, `some events are named "unknown", which PyTorch writes in place of a name that it cannot encode; keep names to plain text`)
+	c.warn(c.untimed, "left out events with no usable ts or dur")
+	c.warn(c.unpaired, "left out B or E events that have no partner")
+	c.out.Unreadable += uint64(c.untimed.count + c.unpaired.count)
+}

@@ -1,0 +1,135 @@
+package kineto
+
+import "bytes"
+
+// A category is what an event means to us.
+type category uint8
+
+const (
+	ignored category = iota // Python frames, arrows, waits, ranges projected on a stream
+	userRange
+	apiCall
+	kernel
+	memcpy
+	memset
+	graph
+	instant
+	wholeTrace
+)
+
+var categories = map[string]category{
+	"cpu_op": userRange, "user_annotation": userRange, "operator": userRange,
+	"cuda_runtime": apiCall, "cuda_driver": apiCall, "runtime": apiCall,
+	"kernel":     kernel,
+	"gpu_memcpy": memcpy, "memcpy": memcpy,
+	"gpu_memset": memset, "memset": memset,
+	"gpu_graph":         graph, // written by otelgpu's --chrome
+	"cpu_instant_event": instant,
+	"trace":             wholeTrace,
+}
+
+func categoryOf(cat []byte) category {
+	if len(cat) > 0 && cat[0] < 'a' {
+		var lower [len("cpu_instant_event") + 1]byte
+		n := copy(lower[:], cat)
+		for i, c := range lower[:n] {
+			if 'A' <= c && c <= 'Z' {
+				lower[i] += 'a' - 'A'
+			}
+		}
+		return categories[string(lower[:n])]
+	}
+	return categories[string(cat)]
+}
+
+// An event holds the fields that are imported, as text in the window. No other
+// field is ever looked at, which is what keeps paths and stacks out of spans.
+type event struct {
+	phase, cat, name, pid, tid, ts, dur []byte
+
+	correlation, device, stream, bytes   []byte
+	registers, sharedMemory, grid, block []byte
+	inputShapes, deviceType              []byte
+	collective                           collective
+}
+
+type collective struct {
+	name, dataType, elementsIn, elementsOut, groupName, groupSize []byte
+}
+
+// parse reads an event over whatever fields e has already.
+func (e *event) parse(s *scanner) {
+	for ok := s.enter('{'); ok && s.more('}'); {
+		switch string(s.key()) {
+		case "ph":
+			e.phase = s.scalar()
+		case "cat":
+			e.cat = s.scalar()
+		case "name":
+			e.name = s.name()
+		case "pid":
+			e.pid = s.scalar()
+		case "tid":
+			e.tid = s.scalar()
+		case "ts":
+			e.ts = s.scalar()
+		case "dur":
+			e.dur = s.scalar()
+		case "args":
+			e.parseArgs(s)
+		default:
+			s.skip()
+		}
+	}
+}
+
+func (e *event) parseArgs(s *scanner) {
+	for ok := s.enter('{'); ok && s.more('}'); {
+		switch string(s.key()) {
+		case "correlation":
+			e.correlation = s.scalar()
+		case "device", "Device Id":
+			e.device = s.scalar()
+		case "stream":
+			e.stream = s.scalar()
+		case "bytes", "Bytes":
+			e.bytes = s.scalar()
+		case "registers per thread":
+			e.registers = s.scalar()
+		case "shared memory":
+			e.sharedMemory = s.scalar()
+		case "grid":
+			e.grid = s.raw()
+		case "block":
+			e.block = s.raw()
+		case "Input Dims", "Input dims":
+			e.inputShapes = s.raw()
+		case "Device Type":
+			e.deviceType = s.scalar()
+		case "Collective name":
+			e.collective.name = s.scalar()
+		case "dtype":
+			e.collective.dataType = s.scalar()
+		case "In msg nelems":
+			e.collective.elementsIn = s.scalar()
+		case "Out msg nelems":
+			e.collective.elementsOut = s.scalar()
+		case "Process Group Name":
+			e.collective.groupName = s.scalar()
+		case "Group size":
+			e.collective.groupSize = s.scalar()
+		default:
+			s.skip()
+		}
+	}
+}
+
+// dimensions reads a grid or block such as [128, 1, 1].
+func dimensions(text []byte) (dims [3]uint32) {
+	for i := range dims {
+		var item []byte
+		item, text, _ = bytes.Cut(text, []byte(","))
+		dims[i] = uint32(integer(bytes.Trim(item, "[]\" \t\r\n")))
+	}
+	return dims
+}

@@ -1,0 +1,164 @@
+// Package nsys reads the SQLite export of an Nsight Systems report, from 2021 on.
+//
+// It reads only the tables named in this package. The others hold the recorded
+// program's environment, its command line and the machine's processes.
+package nsys
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+)
+
+type reader struct {
+	out     *timeline.Builder
+	origin  int64
+	strings map[int64]string
+	texts   map[int64]timeline.Text // of the strings in use
+	calls   map[int64]timeline.Text // the same, as names of API functions
+	untimed int
+	err     error
+
+	devices
+	nvtx
+}
+
+// Read reads an export.
+func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording, err error) {
+	defer func() {
+		// The SQLite package panics when a file makes it run out of its memory.
+		if cause := recover(); cause != nil {
+			rec, err = nil, fmt.Errorf("the SQLite database is damaged: %v", cause)
+		}
+	}()
+	db, err := open(ctx, file)
+	if err != nil {
+		return nil, fmt.Errorf("the SQLite database is damaged: %w", err)
+	}
+	defer db.close()
+	switch {
+	case db.tables["StringTable"] && db.tables["CUPTI_ACTIVITY_KIND_RUNTIME"]:
+		return nil, timeline.ForeignError("this is a database of nvprof, which is not supported; record with Nsight Systems")
+	case !db.tables["StringIds"] && !db.tables["NVTX_EVENTS"]:
+		return nil, timeline.ForeignError("this SQLite database is not an Nsight Systems export: it has no StringIds table")
+	}
+
+	r := &reader{
+		out:     timeline.NewBuilder(),
+		strings: map[int64]string{}, texts: map[int64]timeline.Text{}, calls: map[int64]timeline.Text{},
+		nvtx: nvtx{domains: map[domainKey]timeline.Text{}, categories: map[categoryKey]string{}},
+	}
+	var damaged []string
+	for _, table := range r.tables() {
+		rows, err := db.each(table.name, func(row row) error {
+			table.read(row)
+			return r.err
+		})
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case isDamage(err):
+			if place := fmt.Sprintf("%s after %d rows", table.name, rows); len(damaged) == 0 || damaged[len(damaged)-1] != place {
+				damaged = append(damaged, place)
+			}
+		case err != nil:
+			return nil, fmt.Errorf("%w, in row %d of %s", err, rows, table.name)
+		}
+	}
+	if damaged != nil {
+		where := strings.Join(damaged, ", ")
+		if len(r.out.Processes) == 0 {
+			return nil, fmt.Errorf("the SQLite database is damaged or cut short, and no event could be read (%s); export it again", where)
+		}
+		r.out.Warnf("the database is damaged or cut short, so reading stopped in %s; export it again", where)
+	}
+	return r.finish(), nil
+}
+
+type table struct {
+	name string
+	read func(row)
+}
+
+// tables lists what is read. A table comes after those that it refers to.
+func (r *reader) tables() []table {
+	return []table{
+		{"StringIds", func(row row) { r.strings[row.int("id")] = row.text("value") }},
+		{"TARGET_INFO_SESSION_START_TIME", func(row row) { r.origin, _ = row.time("utcEpochNs") }},
+		{"TARGET_INFO_GPU", r.readGPU},
+		{"TARGET_INFO_CUDA_DEVICE", r.readOrdinal},
+		{"CUPTI_ACTIVITY_KIND_RUNTIME", r.readCall},
+		{"CUPTI_ACTIVITY_KIND_KERNEL", r.readKernel},
+		{"CUPTI_ACTIVITY_KIND_MEMCPY", r.readMemcpy},
+		{"CUPTI_ACTIVITY_KIND_MEMSET", r.readMemset},
+		{"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", r.readGraph},
+		{"CUDA_GPU_MEMORY_USAGE_EVENTS", r.readAllocation},
+		{"NVTX_EVENTS", r.readDeclaration},
+		{"NVTX_EVENTS", r.readRange},
+	}
+}
+
+func (r *reader) finish() *timeline.Recording {
+	if r.untimed > 0 {
+		r.out.Warnf("left out rows with no usable start or end (%d)", r.untimed)
+		r.out.Unreadable += uint64(r.untimed)
+	}
+	for key, events := range r.out.Processes {
+		pid := key & idMask
+		events.Devices = r.devicesOf(pid)
+		if pid != 0 {
+			events.Attributes = append(events.Attributes, attr.ProcessID.Int64(pid))
+		}
+	}
+	if first, _ := r.out.Bounds(); first > timeline.EarliestDate {
+		r.origin = 0 // exported with --ts-normalize
+	}
+	return r.out.Finish(timeline.Nsys, r.origin)
+}
+
+// A global id has the thread in its low bits, then the process, then the machine.
+const (
+	idBits = 24
+	idMask = 1<<idBits - 1
+)
+
+func (r *reader) process(globalID int64) *timeline.Events { return r.out.Process(globalID >> idBits) }
+
+func (r row) time(column string) (int64, bool) {
+	at := r.int(column)
+	if at <= -timeline.MaxTime || at >= timeline.MaxTime || at == 0 && !r.has(column) {
+		return 0, false
+	}
+	return at, true
+}
+
+func (r *reader) interval(row row) (start, end int64, ok bool) {
+	start, hasStart := row.time("start")
+	end, hasEnd := row.time("end")
+	if ok = hasStart && hasEnd; !ok {
+		r.untimed++
+	}
+	return start, end, ok
+}
+
+func (r *reader) text(s string) timeline.Text {
+	if len(s) > timeline.MaxName {
+		r.err = timeline.ErrNameSize
+		return 0
+	}
+	return r.out.Text(s)
+}
+
+// lookup returns the string with an id.
+func (r *reader) lookup(id int64) timeline.Text {
+	text, ok := r.texts[id]
+	if !ok {
+		text = r.text(r.strings[id])
+		r.texts[id] = text
+	}
+	return text
+}

@@ -1,0 +1,155 @@
+package timeline
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/attr"
+)
+
+// BatchLimit is the most events of each type in one batch of a replay.
+const BatchLimit = 1024
+
+const never = math.MaxInt64
+
+// Batches replays the process in time order, with watermarks that advance. An
+// operation comes with its launch. The batch is reused from one step to the next.
+// With each comes the part of the replay that is done, from 0 to 1.
+func (p *Process) Batches() iter.Seq2[*activity.Batch, float64] {
+	return func(yield func(*activity.Batch, float64) bool) {
+		r := replay{Events: *p.events, tables: p.tables}
+		total := float64(r.left())
+		batch := &activity.Batch{Devices: slices.Clone(r.Devices), Losses: slices.Clone(p.losses)}
+		for {
+			r.fill(batch)
+			batch.Watermark = min(r.timeAt(0), r.nextEnd())
+			finished := batch.Watermark == never
+			if finished {
+				batch.Watermark = p.Last + 1
+			}
+			if !yield(batch, 1-float64(r.left())/total) || finished {
+				return
+			}
+			batch.Reset()
+		}
+	}
+}
+
+// A replay holds what is still to be delivered.
+type replay struct {
+	Events
+	tables *Tables
+	lastID uint64
+	ends   []activity.RangeEvent // of the open ranges, the next one last
+}
+
+func (r *replay) left() int { return len(r.Ranges) + len(r.Calls) + len(r.Ops) + len(r.Allocations) }
+
+// timeAt returns the earliest time that any type of event has at index i.
+func (r *replay) timeAt(i int) int64 {
+	at := int64(never)
+	if i < len(r.Ranges) {
+		at = min(at, r.Ranges[i].Start)
+	}
+	if i < len(r.Calls) {
+		at = min(at, r.Calls[i].Start)
+	}
+	if i < len(r.Ops) {
+		at = min(at, r.Ops[i].due)
+	}
+	if i < len(r.Allocations) {
+		at = min(at, r.Allocations[i].Time)
+	}
+	return at
+}
+
+func (r *replay) nextEnd() int64 {
+	if len(r.ends) == 0 {
+		return never
+	}
+	return r.ends[len(r.ends)-1].Time
+}
+
+func (r *replay) fill(b *activity.Batch) {
+	// Looking a quarter of a batch ahead leaves room for range ends and for ties.
+	until := r.timeAt(BatchLimit / 4)
+	r.fillRanges(b, until)
+	for ; len(r.Calls) > 0 && r.Calls[0].Start <= until && len(b.Calls) < BatchLimit; r.Calls = r.Calls[1:] {
+		c := &r.Calls[0]
+		b.Calls = append(b.Calls, activity.Call{
+			Name: r.tables.texts.values[c.Name], Start: c.Start, End: c.End,
+			Correlation: c.Correlation, Thread: c.Thread, Status: c.Status,
+		})
+	}
+	for ; len(r.Ops) > 0 && r.Ops[0].due <= until && len(b.Ops) < BatchLimit; r.Ops = r.Ops[1:] {
+		from := &r.Ops[0]
+		b.Ops = append(b.Ops, r.tables.shapes.values[from.Shape])
+		op := &b.Ops[len(b.Ops)-1]
+		op.Start, op.End, op.Correlation = from.Start, from.End, from.Correlation
+	}
+	for ; len(r.Allocations) > 0 && r.Allocations[0].Time <= until && len(b.Allocations) < BatchLimit; r.Allocations = r.Allocations[1:] {
+		b.Allocations = append(b.Allocations, r.Allocations[0])
+	}
+}
+
+// fillRanges merges begins and ends. At a tie ends come first, so that ranges
+// which touch are siblings.
+func (r *replay) fillRanges(b *activity.Batch, until int64) {
+	for len(b.Ranges) < BatchLimit {
+		begin, end := int64(never), r.nextEnd()
+		if len(r.Ranges) > 0 {
+			begin = r.Ranges[0].Start
+		}
+		switch next := min(begin, end); {
+		case next == never || next > until:
+			return
+		case next == end:
+			last := len(r.ends) - 1
+			b.Ranges, r.ends = append(b.Ranges, r.ends[last]), r.ends[:last]
+		default:
+			b.Ranges, r.Ranges = append(b.Ranges, r.begin(&r.Ranges[0])), r.Ranges[1:]
+		}
+	}
+}
+
+func (r *replay) begin(from *Range) activity.RangeEvent {
+	r.lastID++
+	event := activity.RangeEvent{
+		Kind: from.Kind, Time: from.Start, Thread: from.Thread, ID: r.lastID,
+		Name:       r.tables.texts.values[from.Name],
+		Domain:     r.tables.texts.values[from.Domain],
+		Attributes: r.tables.sets.values[from.Attributes],
+	}
+	if step, ok := stepNumber(event.Name); ok && from.Kind == activity.Push {
+		event.Scope = &activity.Scope{Step: true}
+		event.Attributes = append(slices.Clip(event.Attributes), attr.Step.Int64(step))
+	}
+	if from.Kind == activity.Mark || from.End == Unclosed {
+		return event
+	}
+
+	end := activity.RangeEvent{Kind: activity.Pop, Time: from.End, Thread: from.Thread, ID: event.ID}
+	if from.Kind == activity.Start {
+		end.Kind = activity.End
+	}
+	// Of ranges that end together, the one that began last ends first.
+	at := sort.Search(len(r.ends), func(i int) bool { return r.ends[i].Time < end.Time })
+	r.ends = slices.Insert(r.ends, at, end)
+	return event
+}
+
+// stepNumber reads "ProfilerStep#7", to which emit_nvtx may add ", op_id = 12".
+func stepNumber(name string) (int64, bool) {
+	rest, ok := strings.CutPrefix(name, "ProfilerStep#")
+	if !ok {
+		return 0, false
+	}
+	digits, _, _ := strings.Cut(rest, ",")
+	step, err := strconv.ParseInt(digits, 10, 64)
+	return step, err == nil
+}

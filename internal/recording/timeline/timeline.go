@@ -1,0 +1,143 @@
+// Package timeline holds a recording in memory and replays it in time order.
+//
+// Recordings are not sorted, and may give their origin last, so a reader has to
+// finish before anything can be mapped. The records here have no pointers, and
+// whatever repeats is stored once, which keeps them small and cheap to collect.
+package timeline
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+const (
+	// MaxName is the longest name, in bytes, that a recording may hold.
+	MaxName = 1 << 20
+
+	// MaxTime bounds times and origins, so that their sum cannot overflow.
+	MaxTime = 4e18
+
+	// Unclosed is the End of a range that was still open when recording stopped.
+	Unclosed = math.MaxInt64
+)
+
+// ErrLimit is matched by errors that refuse an input for its size or depth.
+var ErrLimit = errors.New("over a limit")
+
+// ErrNameSize refuses a name longer than MaxName.
+var ErrNameSize = fmt.Errorf("%w: a name is longer than %d MiB", ErrLimit, MaxName>>20)
+
+// A ForeignError says what a file is, when it is no recording at all.
+type ForeignError string
+
+func (e ForeignError) Error() string { return string(e) }
+
+// A Format is a kind of recording, as gpu.recording.format names it.
+type Format string
+
+// The formats that can be read.
+const (
+	Kineto Format = "kineto"
+	Nsys   Format = "nsys"
+)
+
+// A Recording is the content of one file.
+type Recording struct {
+	Format    Format
+	Processes []*Process // those with any event, by process id
+	Warnings  []string   // may hold text from the file
+}
+
+// Last returns the time at which the recording ends, or 0 if it has no events.
+func (r *Recording) Last() int64 {
+	var last int64
+	for _, p := range r.Processes {
+		last = max(last, p.Last)
+	}
+	return last
+}
+
+// A Process is the activity of one process, ready to replay.
+type Process struct {
+	// Attributes is the allow-listed metadata for the process's resource.
+	Attributes []attribute.KeyValue
+
+	// Fingerprint depends on the events, but not on how the file spells them.
+	Fingerprint [32]byte
+
+	// First and Last bound its events, in Unix nanoseconds.
+	First, Last int64
+
+	events *Events
+	tables *Tables
+	losses []activity.Loss
+}
+
+// Operations returns how many GPU operations the process has.
+func (p *Process) Operations() int { return len(p.events.Ops) }
+
+// Events is what a reader found for one process, in any order. Times are
+// nanoseconds from the recording's origin, within ±MaxTime.
+type Events struct {
+	Ranges      []Range
+	Calls       []Call
+	Ops         []Op
+	Allocations []activity.Allocation
+	Devices     []activity.Device
+	Attributes  []attribute.KeyValue
+}
+
+// A Range is a push/pop range, a start/end range or a mark.
+type Range struct {
+	Start, End   int64
+	Thread       int64
+	Name, Domain Text
+	Attributes   AttributeSet
+	Order        uint32             // of two ranges with the same times, the lower is outside
+	Kind         activity.RangeKind // Push, Start or Mark
+}
+
+// A Call is an activity.Call.
+type Call struct {
+	Start, End  int64
+	Thread      int64
+	Correlation uint64
+	Name        Text
+	Status      uint32
+}
+
+// An Op is an activity.Op.
+type Op struct {
+	Start, End  int64
+	Correlation uint64
+	Shape       ShapeID
+
+	due int64 // when it was launched, or failing that when it started
+}
+
+// A Shape is all of an activity.Op that repeats from one launch to the next.
+type Shape struct {
+	Bytes        uint64
+	Grid, Block  [3]uint32
+	Device       uint32
+	Stream       uint32
+	GraphID      uint32
+	SharedMemory uint32
+	Name         Text
+	Attributes   AttributeSet
+	Registers    uint16
+	Kind         activity.OpKind
+	Direction    activity.Direction
+	Pageable     bool
+}
+
+var callSuffix = regexp.MustCompile(`(_v\d+|_ptsz|_ptds)+$`)
+
+// CallName removes the version and default-stream suffixes of an API function.
+func CallName(name string) string { return callSuffix.ReplaceAllString(name, "") }
