@@ -15,12 +15,8 @@ import (
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
-// The caches are emptied when they reach these sizes.
-const (
-	maxOrigins        = 256
-	maxLists          = 4096
-	maxCachedListSize = 64 // bytes
-)
+// maxOrigins is the size at which the cache of resources is emptied.
+const maxOrigins = 256
 
 var scopeMessage = &commonpb.InstrumentationScope{Name: attr.Scope}
 
@@ -38,10 +34,7 @@ type encoder struct {
 	buf     []byte
 	last    *origin
 	origins map[*resource.Resource]*origin
-
-	// A list, such as a kernel's grid, can be read from an attribute only by
-	// allocating a copy, so short ones are encoded once.
-	lists map[attribute.Value]string
+	fields  fieldCache
 }
 
 func (e *encoder) origin(r *resource.Resource) *origin {
@@ -55,7 +48,7 @@ func (e *encoder) origin(r *resource.Resource) *origin {
 		return e.last
 	}
 	o := &origin{resource: r, message: &resourcepb.Resource{}, schemaURL: validText(r.SchemaURL())}
-	o.encoded = e.appendAttributes(nil, tagElement, r.Attributes())
+	o.encoded = appendAttributes(nil, tagElement, r.Attributes())
 	o.message.ProtoReflect().SetUnknown(o.encoded)
 	const framing = 32
 	o.overhead = len(o.encoded) + len(o.schemaURL) + len(attr.Scope) + framing
@@ -76,16 +69,16 @@ func (e *encoder) span(s *spanmap.Span) []byte {
 	if s.ParentID.IsValid() {
 		b = append(append(b, tagSpanParent, 8), s.ParentID[:]...)
 	}
-	b = appendText(b, tagSpanName, s.Name)
+	b = e.fields.appendName(b, s.Name)
 	b = append(b, tagSpanKind, kindInternal)
 	b = appendTime(b, tagSpanStart, s.Start)
 	b = appendTime(b, tagSpanEnd, s.End)
-	b = e.appendAttributes(b, tagSpanAttribute, s.Attributes)
+	b = e.fields.appendAttributes(b, s.Attributes)
 	for i := range s.Events {
-		b = e.appendEvent(b, &s.Events[i])
+		b = appendEvent(b, &s.Events[i])
 	}
 	for i := range s.Links {
-		b = e.appendLink(b, &s.Links[i])
+		b = appendLink(b, &s.Links[i])
 	}
 	b = append(b, tagSpanStatus, 0)
 	b = binary.LittleEndian.AppendUint32(binary.AppendUvarint(b, tagSpanFlags), flagSampled)
@@ -115,14 +108,14 @@ func appendIDs(b []byte, traceID trace.TraceID, spanID trace.SpanID, state trace
 	return end(b[:len(b)-1], start)
 }
 
-func (e *encoder) appendEvent(b []byte, event *spanmap.Event) []byte {
+func appendEvent(b []byte, event *spanmap.Event) []byte {
 	b, start := begin(b, tagSpanEvent)
 	b = appendTime(b, tagEventTime, event.Time)
 	b = appendText(b, tagEventName, event.Name)
-	return end(e.appendAttributes(b, tagEventAttribute, event.Attributes), start)
+	return end(appendAttributes(b, tagEventAttribute, event.Attributes), start)
 }
 
-func (e *encoder) appendLink(b []byte, link *trace.Link) []byte {
+func appendLink(b []byte, link *trace.Link) []byte {
 	to := link.SpanContext
 	flags := uint32(to.TraceFlags()) | flagRemoteKnown
 	if to.IsRemote() {
@@ -130,22 +123,25 @@ func (e *encoder) appendLink(b []byte, link *trace.Link) []byte {
 	}
 	b, start := begin(b, tagSpanLink)
 	b = appendIDs(b, to.TraceID(), to.SpanID(), to.TraceState())
-	b = e.appendAttributes(b, tagLinkAttribute, link.Attributes)
+	b = appendAttributes(b, tagLinkAttribute, link.Attributes)
 	return end(binary.LittleEndian.AppendUint32(append(b, tagLinkFlags), flags), start)
 }
 
-func (e *encoder) appendAttributes(b []byte, tag byte, attrs []attribute.KeyValue) []byte {
+func appendAttributes(b []byte, tag byte, attrs []attribute.KeyValue) []byte {
 	for i := range attrs {
-		var start int
-		b, start = begin(b, tag)
-		b = appendText(b, tagKey, string(attrs[i].Key))
-		b = end(e.appendValue(b, tagValue, &attrs[i].Value), start)
+		b = appendAttribute(b, tag, &attrs[i])
 	}
 	return b
 }
 
+func appendAttribute(b []byte, tag byte, kv *attribute.KeyValue) []byte {
+	b, start := begin(b, tag)
+	b = appendText(b, tagKey, string(kv.Key))
+	return end(appendValue(b, tagValue, &kv.Value), start)
+}
+
 // appendValue appends v as an AnyValue message.
-func (e *encoder) appendValue(b []byte, tag byte, v *attribute.Value) []byte {
+func appendValue(b []byte, tag byte, v *attribute.Value) []byte {
 	b, start := begin(b, tag)
 	switch v.Type() {
 	case attribute.STRING:
@@ -161,32 +157,23 @@ func (e *encoder) appendValue(b []byte, tag byte, v *attribute.Value) []byte {
 	case attribute.MAP:
 		var inner int
 		b, inner = begin(b, tagMap)
-		b = end(e.appendAttributes(b, tagElement, v.AsMap()), inner)
+		b = end(appendAttributes(b, tagElement, v.AsMap()), inner)
 	case attribute.EMPTY:
 	default:
-		b = e.appendList(b, v)
+		b = appendList(b, v)
 	}
 	return end(b, start)
 }
 
-func (e *encoder) appendList(b []byte, list *attribute.Value) []byte {
-	if encoded, ok := e.lists[*list]; ok {
-		return append(b, encoded...)
-	}
-	from := len(b)
+// appendList allocates, since an attribute gives its list only as a copy. Of the
+// mapper's spans, only summaries have lists.
+func appendList(b []byte, list *attribute.Value) []byte {
 	b, start := begin(b, tagArray)
 	values := elements(*list)
 	for i := range values {
-		b = e.appendValue(b, tagElement, &values[i])
+		b = appendValue(b, tagElement, &values[i])
 	}
-	b = end(b, start)
-	if len(b)-from <= maxCachedListSize {
-		if e.lists == nil || len(e.lists) >= maxLists {
-			e.lists = map[attribute.Value]string{}
-		}
-		e.lists[*list] = string(b[from:])
-	}
-	return b
+	return end(b, start)
 }
 
 func elements(list attribute.Value) []attribute.Value {

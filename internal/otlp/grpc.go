@@ -19,7 +19,12 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const userAgent = "otelgpu"
+const (
+	userAgent = "otelgpu"
+
+	// The default of 32 KiB would take a system call for each 50 spans.
+	writeBufferBytes = 256 << 10
+)
 
 // GRPCConn returns an idle connection to a gRPC endpoint. Headers and the timeout
 // are left to each call.
@@ -60,7 +65,7 @@ type grpcBackend struct {
 func dialGRPC(e Endpoint) (Destination, error) {
 	g := &grpcBackend{endpoint: e}
 	var err error
-	if g.conn, err = e.GRPCConn(grpc.WithUnaryInterceptor(g.intercept)); err != nil {
+	if g.conn, err = e.GRPCConn(grpc.WithUnaryInterceptor(g.intercept), grpc.WithWriteBufferSize(writeBufferBytes)); err != nil {
 		return nil, err
 	}
 	g.client = otlptracegrpc.NewClient(

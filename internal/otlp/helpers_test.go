@@ -68,8 +68,8 @@ func kernel(n int) *spanmap.Span {
 			attr.StreamID.Int(7),
 			attr.LaunchDelay.Int(12_000 + n),
 			attr.KernelName.String(fmt.Sprintf("void at::native::vectorized_elementwise_kernel<%d, %s>(int)", n%200, strings.Repeat("at::Functor<float>, ", 12))),
-			attr.KernelGrid.IntSlice([]int{1 + n%200, 1, 1}),
-			attr.KernelBlock.IntSlice([]int{128, 1, 1}),
+			attr.KernelGrid.String(fmt.Sprintf("%d,1,1", 1+n%200)),
+			attr.KernelBlock.String("128,1,1"),
 			attr.KernelRegisters.Int(32),
 		},
 	}

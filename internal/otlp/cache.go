@@ -1,0 +1,101 @@
+package otlp
+
+import (
+	"encoding/binary"
+	"unsafe"
+
+	"go.opentelemetry.io/otel/attribute"
+)
+
+const (
+	cacheBits     = 12
+	maxCacheBytes = 1 << 20
+	maxCachedText = 2048 // the longest kernel name
+	maxCachedKey  = 48   // keeps an integer attribute's length to one byte, even once the key is repaired
+
+	spanName attribute.Type = -1 // the kind of an entry that is no attribute
+)
+
+// A fieldCache holds the encodings of recent span names and attributes. Keys,
+// kernel names and device names repeat endlessly, and copying them is much quicker
+// than checking their UTF-8 and framing them again.
+//
+// It knows a string by where it lies, and so never reads one. An equal string from
+// elsewhere only costs a miss. An entry keeps its strings alive, so their place
+// cannot pass to others.
+type fieldCache struct {
+	entries [1 << cacheBits]cachedField
+	bytes   int // held by the entries
+}
+
+type cachedField struct {
+	kind      attribute.Type
+	key, text string
+	encoded   []byte // of an integer, with the value 0
+}
+
+func (c *fieldCache) appendName(b []byte, name string) []byte {
+	if len(name) > maxCachedText {
+		return appendText(b, tagSpanName, name)
+	}
+	entry := c.slot("", name)
+	if !entry.holds(spanName, "", name) {
+		c.fill(entry, spanName, "", name)
+	}
+	return append(b, entry.encoded...)
+}
+
+func (c *fieldCache) appendAttributes(b []byte, attrs []attribute.KeyValue) []byte {
+	for i := range attrs {
+		kv := &attrs[i]
+		kind, key, text := kv.Value.Type(), string(kv.Key), kv.Value.AsString()
+		if kind != attribute.INT64 && kind != attribute.STRING || len(key) > maxCachedKey || len(text) > maxCachedText {
+			b = appendAttribute(b, tagSpanAttribute, kv)
+			continue
+		}
+		entry := c.slot(key, text)
+		if !entry.holds(kind, key, text) {
+			c.fill(entry, kind, key, text)
+		}
+		start := len(b)
+		b = append(b, entry.encoded...)
+		if kind == attribute.INT64 {
+			// The encoding ends with the value's length, its tag and one byte.
+			last := len(b) - 1
+			b = binary.AppendUvarint(b[:last], uint64(kv.Value.AsInt64()))
+			if extra := byte(len(b) - 1 - last); extra > 0 {
+				b[start+1] = entry.encoded[1] + extra
+				b[last-2] = 2 + extra
+			}
+		}
+	}
+	return b
+}
+
+func (c *fieldCache) slot(key, text string) *cachedField {
+	return &c.entries[(place(key)*0x9e3779b97f4a7c15+place(text)*0xc2b2ae3d27d4eb4f)>>(64-cacheBits)]
+}
+
+func (f *cachedField) holds(kind attribute.Type, key, text string) bool {
+	return f.kind == kind && place(f.key) == place(key) && len(f.key) == len(key) &&
+		place(f.text) == place(text) && len(f.text) == len(text)
+}
+
+func place(s string) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.StringData(s)))) }
+
+func (c *fieldCache) fill(entry *cachedField, kind attribute.Type, key, text string) {
+	if c.bytes > maxCacheBytes {
+		*c = fieldCache{}
+	}
+	encoded := entry.encoded[:0]
+	switch kind {
+	case spanName:
+		encoded = appendText(encoded, tagSpanName, text)
+	case attribute.INT64:
+		encoded = appendAttribute(encoded, tagSpanAttribute, new(attribute.Int64(key, 0)))
+	default:
+		encoded = appendAttribute(encoded, tagSpanAttribute, new(attribute.String(key, text)))
+	}
+	c.bytes += cap(encoded) - cap(entry.encoded)
+	*entry = cachedField{kind, key, text, encoded}
+}
