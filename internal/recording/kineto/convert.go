@@ -140,9 +140,15 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 		})
 		c.callOrder[pid] = append(c.callOrder[pid], order)
 	default:
-		c.ops = append(c.ops, timeline.Op{
+		op := timeline.Op{
 			Start: start, End: end, Correlation: uint64(integer(e.correlation)), Shape: c.out.Shape(c.shape(e, kind, name)),
-		})
+		}
+		if e.process != nil {
+			p := c.out.Process(identifier(e.process))
+			p.Ops = append(p.Ops, op)
+			return
+		}
+		c.ops = append(c.ops, op)
 		c.origins = append(c.origins, opOrigin{track: pid, order: order})
 	}
 }
@@ -155,7 +161,7 @@ func (c *converter) shape(e *event, kind category, name *name) timeline.Shape {
 	if stream == nil {
 		stream = e.tid
 	}
-	s := timeline.Shape{Device: uint32(trailingNumber(device)), Stream: uint32(trailingNumber(stream))}
+	s := timeline.Shape{Device: uint32(trailingNumber(device)), Stream: uint32(trailingNumber(stream)), GraphID: uint32(integer(e.graphID))}
 	switch kind {
 	case kernel:
 		s.Kind, s.Name = activity.Kernel, name.id

@@ -50,6 +50,7 @@ type event struct {
 	correlation, device, stream, bytes   []byte
 	registers, sharedMemory, grid, block []byte
 	inputShapes, deviceType              []byte
+	graphID, process                     []byte
 	collective                           collective
 }
 
@@ -92,6 +93,10 @@ func (e *event) parseArgs(s *scanner) {
 			e.device = s.scalar()
 		case "stream":
 			e.stream = s.scalar()
+		case "graph id":
+			e.graphID = s.scalar()
+		case "otelgpu pid": // whose operation it is, where --chrome wrote several processes
+			e.process = s.scalar()
 		case "bytes", "Bytes":
 			e.bytes = s.scalar()
 		case "registers per thread":

@@ -31,7 +31,8 @@ func (o *owners) assignOwners(out *timeline.Builder) {
 	}
 	busiest := busiestProcess(out)
 	if len(o.callOrder) <= 1 {
-		out.Process(busiest).Ops = o.ops
+		p := out.Process(busiest)
+		p.Ops = append(o.ops, p.Ops...)
 		return
 	}
 
