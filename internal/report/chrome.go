@@ -219,9 +219,6 @@ func (l *layout) untangle(lane lane) [][]int {
 	open := [][]int64{nil} // the ends of each track's open slices
 	for at, i := range lane.events {
 		e := l.events[i]
-		if l.kindOf(i) == kindRange && lane.kind == noThread {
-			continue // a window, which the importer makes anew
-		}
 		// A range that covers others and is the parent of none was started, not pushed.
 		n := 0
 		if l.kindOf(i) == kindRange && !isParent[i] && at+1 < len(lane.events) && l.events[lane.events[at+1]].start < e.end {
@@ -239,9 +236,6 @@ func (l *layout) untangle(lane lane) [][]int {
 			}
 		}
 		tracks[n], open[n] = append(tracks[n], i), append(open[n], e.end)
-	}
-	if len(tracks) == 1 && len(tracks[0]) == 0 {
-		return nil
 	}
 	return tracks
 }

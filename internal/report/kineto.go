@@ -12,7 +12,7 @@ import (
 
 // processArg says whose work is on a device's track. The PyTorch profiler needs
 // none, since it writes a file for each process.
-const processArg = "process"
+const processArg = "otelgpu pid"
 
 // The names that the PyTorch profiler has for our attributes.
 var (
@@ -101,7 +101,7 @@ func (t *timeline) kinetoEvent(e event) chromeEvent {
 	case kindSummary: // as the profiler shows a range on the device, which importers leave out
 		out.Category, out.Name = "gpu_user_annotation", cmp.Or(attrs.text(attr.ScopeName), attrs.text(attr.ScopeKind))
 	case kindMark:
-		out.Phase, out.Scope, out.Category = "i", "t", "mark"
+		out.Phase, out.Scope, out.Category = "i", "t", "cpu_instant_event"
 	}
 	return out
 }

@@ -110,7 +110,8 @@ func compareLanes(a, b lane) int {
 	if a.onGPU() && b.onGPU() && a.device != b.device {
 		return cmp.Compare(a.device, b.device)
 	}
-	return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id))
+	// Negative ids go last: PyTorch gives them to background threads.
+	return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(uint64(a.id), uint64(b.id)))
 }
 
 // maxRows bounds the height of a lane. Events overlap only in this last row.

@@ -120,7 +120,7 @@ func (t *terminal) table(header []string, rows [][]cell) {
 		t.write(piece{indent, plain})
 		left := room
 		for _, p := range row[0] {
-			p.text = safetext.Cut(p.text, left)
+			p.text = shorten(p.text, left)
 			left -= safetext.Width(p.text)
 			t.write(p)
 		}
@@ -130,6 +130,17 @@ func (t *terminal) table(header []string, rows [][]cell) {
 		}
 		t.line()
 	}
+}
+
+// shorten gives up a name's namespaces before its end, which says more.
+func shorten(name string, columns int) string {
+	name = safetext.Clean(name)
+	for rest, found := name, true; found && safetext.Width(name) > columns; {
+		if _, rest, found = strings.Cut(rest, "::"); found {
+			name = "…::" + rest
+		}
+	}
+	return safetext.Cut(name, columns)
 }
 
 func (t *terminal) alignRight(c cell, width int) {

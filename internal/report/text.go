@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/attr"
@@ -55,6 +56,9 @@ func writeDevices(t *terminal, totals *totals) {
 	if len(devices) == 0 {
 		return
 	}
+	if len(devices) > shownDevices {
+		slices.SortStableFunc(devices, func(a, b *device) int { return cmp.Compare(b.busy, a.busy) })
+	}
 	var rows [][]cell
 	var rest split
 	for i, d := range devices {
@@ -66,19 +70,18 @@ func writeDevices(t *terminal, totals *totals) {
 		rows = append(rows, deviceRow(name, d.split))
 	}
 	if more := len(devices) - shownDevices; more > 0 {
-		rows = append(rows, deviceRow(styled(faint, fmt.Sprintf("%d more", more)), rest))
+		rows = append(rows, deviceRow(styled(faint, formatCount(uint64(more))+" more"), rest))
 	}
 	t.table([]string{"Where the GPU time went", busyFill + " busy", blockedFill + " blocked", idleFill + " idle", ""}, rows)
 
 	all := totals.all()
-	note := "Summed over scopes, which may overlap. Blocked is time spent behind another trace's work."
+	t.paragraph(faint, indent, "Summed over scopes, which may overlap. Blocked is time spent behind another trace's work.")
 	if all.queued > 0 {
-		note += " For " + formatDuration(all.queued) + " of the idle time, work was queued with no visible blocker."
+		t.paragraph(faint, indent, "For "+formatDuration(all.queued)+" of the idle time, work was queued with no visible blocker.")
 	}
 	if all.cpuWait > 0 {
-		note += " CPU threads waited " + formatDuration(all.cpuWait) + " for the GPU."
+		t.paragraph(faint, indent, "CPU threads waited "+formatDuration(all.cpuWait)+" for the GPU.")
 	}
-	t.paragraph(faint, indent, note)
 }
 
 func deviceRow(name cell, s split) []cell {

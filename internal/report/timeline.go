@@ -53,8 +53,8 @@ type shape struct {
 type trackKind uint8
 
 const (
-	noThread trackKind = iota // windows, and calls whose thread is unknown
-	thread
+	thread   trackKind = iota
+	noThread           // calls and marks whose thread is unknown
 	summaries
 	stream
 )
@@ -103,7 +103,8 @@ func newTimeline(maxEvents int) *timeline {
 
 func (t *timeline) add(s *span) {
 	e := event{start: s.Start, end: s.End, id: s.SpanID, parent: s.ParentID}
-	if t.keep(e, s, s.kind, s.Name, s.attributes) && s.kind == kindSummary {
+	isWindow := s.kind == kindRange && s.text(attr.ScopeKind) == attr.ScopeWindow // no range of the program's
+	if !isWindow && t.keep(e, s, s.kind, s.Name, s.attributes) && s.kind == kindSummary {
 		for _, link := range s.Links {
 			key := spanKey{link.SpanContext.TraceID(), link.SpanContext.SpanID()}
 			last := len(t.events) - 1
@@ -159,7 +160,7 @@ func trackOf(s *span, k kind, attrs attributes) track {
 	case s.has(attr.ThreadID):
 		return track{s.Resource, thread, 0, s.number(attr.ThreadID)}
 	}
-	return track{process: s.Resource}
+	return track{process: s.Resource, kind: noThread}
 }
 
 func (t *timeline) kindOf(i int) kind { return t.shapes.values[t.events[i].shape].kind }

@@ -61,6 +61,6 @@ function splitLegend(split) {
   const entry = (state) =>
     element("span", {},
       element("span", { className: `swatch ${state}` }), `${state} `,
-      element("b", {}, formatDuration(split[state])), " ", muted(formatShare(split[state], splitTotal(split))));
+      element("b", {}, formatDuration(split[state])), " ", muted(split[state] > 0 ? formatShare(split[state], splitTotal(split)) : ""));
   return element("div", { className: "legend" }, ...states.map(entry));
 }

@@ -18,7 +18,7 @@ const kindTints = {
   memset: addTint({ hue: 100, chroma: 0.08, strong: true }),
   call: addTint({ hue: 260, chroma: 0.025, strong: true }),
   mark: addTint({ hue: 5, chroma: 0.16, strong: true }),
-  summary: addTint({ hue: 260, chroma: 0.008 }),
+  summary: addTint({ hue: 260, chroma: 0.008, faint: true }),
 };
 
 // The kernels that take most time get colours of their own.
@@ -49,8 +49,9 @@ function readTheme() {
   const chosen = document.documentElement.dataset.theme;
   theme.dark = chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   theme.font = getComputedStyle(canvas).fontFamily;
-  theme.tints = tints.map(({ hue, chroma, strong }) => {
-    const lightness = theme.dark ? (strong ? 0.54 : 0.38) : strong ? 0.77 : 0.89;
+  theme.tints = tints.map(({ hue, chroma, strong, faint }) => {
+    const [onLight, onDark] = strong ? [0.77, 0.54] : faint ? [0.93, 0.3] : [0.88, 0.39];
+    const lightness = theme.dark ? onDark : onLight;
     return `oklch(${lightness} ${chroma} ${hue})`;
   });
 }
@@ -120,6 +121,8 @@ function measureActivity() {
     const [left, right] = [overviewX(starts[i]) - GUTTER, overviewX(ends[i]) - GUTTER];
     for (let x = Math.floor(left); x < right; x++) activity[x] += Math.min(right, x + 1) - Math.max(left, x);
   }
+  const devices = new Set(panes[1].tracks.map((track) => track.group)).size;
+  activity = activity.map((level) => level / (devices || 1));
 }
 
 function paintOverview() {
@@ -153,14 +156,14 @@ function paintPane(pane) {
   });
   for (const track of visible) {
     const top = topOf(track);
-    const y = clamp(pane.top, top, top + trackHeight(track) - ROW - TRACK_GAP) + 13; // stays in sight
+    const y = clamp(pane.top + HEADING, top, top + trackHeight(track) - ROW - TRACK_GAP) + 13; // stays in sight
     if (track.rows.length > 1) write(track.collapsed ? "▸" : "▾", theme.muted, 15, y);
     write(fitted(track.name, GUTTER - 34), theme.text, 28, y);
     fill(theme.grid, 0, top + trackHeight(track) - 1, view.width, 1);
   }
   fill(theme.line, GUTTER - 1, pane.top, 1, pane.height);
   for (const heading of pane.headings) {
-    const top = pane.top - pane.scroll + heading.top;
+    const top = Math.max(pane.top - pane.scroll + heading.top, pane.top); // stays until the next covers it
     if (!inSight(top, HEADING)) continue;
     fill(theme.panel, 0, top, view.width, HEADING);
     write(pane.gpu ? heading.text : `CPU · ${heading.text}`, theme.text, 16, top + HEADING / 2 + 1, "600 11px");
@@ -220,22 +223,27 @@ function gatherBoxes(row, labelled) {
 }
 
 function paintLabel({ event, left, top, width, dimmed }) {
+  const METER = 32;
   const { split } = shapeOf(event);
   context.globalAlpha = dimmed ? 0.35 : 1;
-  let text = nameOf(event);
+  let [text, x] = [nameOf(event), left + 4];
   if (split) {
-    // Proportions of the whole summary, not times within it.
-    let x = left;
-    for (const state of states) {
-      const part = (width * split[state]) / splitTotal(split);
-      fill(theme[state], x, top + BOX - 3, part, 3);
+    // A small meter, since a strip as wide as the box would seem to say when each part was.
+    for (const state of width > METER + 8 ? states : []) {
+      const part = (METER * split[state]) / splitTotal(split);
+      fill(theme[state], x, top + 5, part, BOX - 10);
       x += part;
     }
+    x += 5;
     const state = split.blocked > split.busy ? "blocked" : "busy";
     text += ` · ${formatShare(split[state], splitTotal(split))} ${state}`;
   }
+  const room = left + width - 4 - x;
+  if (room < 20) return;
+  let label = fitted(text, room);
+  if (label !== text) label = fitted(text.split("::").at(-1), room); // a name's end says more than its namespaces
   context.fillStyle = theme.text;
-  context.fillText(fitted(text, width - 8), left + 4, top + BOX / 2 + (split ? -1 : 0.5));
+  context.fillText(label, x, top + BOX / 2 + 0.5);
 }
 
 const letterWidths = new Map();
@@ -283,8 +291,8 @@ function paintArrows() {
     const launch = launchOf(view.launched[i]);
     if (launch === NONE) continue;
     const [from, to] = [boxOf(launch), boxOf(view.launched[i])];
-    const [x0, y0] = [onScreen((from.left + from.right) / 2), clamp(from.top + BOX, cpu.top, gpu.top)];
-    const [x1, y1] = [onScreen(to.left + Math.min((to.right - to.left) / 2, 5)), clamp(to.top - 1, gpu.top, view.height)];
+    const [x0, y0] = [onScreen((from.left + from.right) / 2), clamp(from.top + BOX, cpu.top + HEADING, gpu.top)];
+    const [x1, y1] = [onScreen(to.left + Math.min((to.right - to.left) / 2, 5)), clamp(to.top - 1, gpu.top + HEADING, view.height)];
     const bend = Math.max((y1 - y0) * 0.6, 24);
     context.beginPath();
     context.moveTo(x0, y0);

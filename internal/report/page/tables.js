@@ -3,9 +3,15 @@
 
 const column = (title, value, cell, wide = false) => ({ title, value, cell, wide });
 
+// beyondName leaves out the part of a kernel's full name that repeats its short one.
+function beyondName({ name, detail }) {
+  const repeated = [name, `void ${name}`].find((start) => detail.startsWith(start)) ?? "";
+  return detail.slice(repeated.length);
+}
+
 function nameColumn(title, lead = () => "") {
   return column(title, (row) => `${row.name} ${row.detail}`.toLowerCase(), (_, row) =>
-    element("div", { className: "clip", title: row.detail }, lead(row), row.name, row.detail === row.name ? "" : muted(row.detail)));
+    element("div", { className: "clip", title: row.detail }, lead(row), row.name, muted(beyondName(row))));
 }
 
 const timeColumn = (title, value) => column(title, value, formatDuration);
@@ -25,7 +31,7 @@ const splitColumns = [
   timeColumn("Busy", (row) => row.busy),
   timeColumn("Blocked", (row) => row.blocked),
   timeColumn("Idle", (row) => row.idle),
-  countColumn("Operations", (row) => row.count),
+  countColumn("Ops", (row) => row.count),
   column("Busy share", (row) => row.busy / (splitTotal(row) || 1), (_, row) => splitBar(row), true),
 ];
 
@@ -42,11 +48,13 @@ const tabs = [
     rows: data.kernels,
     empty: "No kernel was recorded.",
     columns: [nameColumn("Kernel", (row) => swatch("kernel", row.name)), ...tallyColumns],
+    sortedBy: tallyColumns[0],
     open: showKernel,
   },
   {
     title: "Copies",
     rows: data.transfers,
+    sortedBy: tallyColumns[0],
     empty: "No copy or fill was recorded.",
     columns: [
       nameColumn("Kind"), ...tallyColumns,
@@ -78,7 +86,6 @@ function sortBy(tab, by) {
   const order = tab.ascending ? 1 : -1;
   tab.rows.sort((a, b) => order * (by.value(a) < by.value(b) ? -1 : Number(by.value(a) > by.value(b))));
 }
-sortBy(Object.assign(tabs[0], { rows: tabs[0].rows ?? [] }), tallyColumns[0]);
 
 function headerCell(tab, by, index) {
   const onclick = () => {

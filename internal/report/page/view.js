@@ -106,7 +106,7 @@ function scrollToRowOf(event) {
   row.track.collapsed &&= row.depth === 0;
   arrange();
   const y = rowTop(row) - pane.top;
-  scrollPane(pane, y - clamp(y, 0, pane.height - ROW - TRACK_GAP));
+  scrollPane(pane, y - clamp(y, HEADING + 4, pane.height - ROW - TRACK_GAP));
 }
 
 function boxOf(event) {
@@ -115,7 +115,12 @@ function boxOf(event) {
 }
 
 const paneAt = (y) => panes.find((pane) => y >= pane.top && y < pane.top + pane.height);
-const trackAt = (y) => paneAt(y)?.tracks.find((track) => y >= topOf(track) && y < topOf(track) + trackHeight(track));
+
+function trackAt(y) {
+  const pane = paneAt(y);
+  if (!pane || y < pane.top + HEADING) return undefined;
+  return pane.tracks.find((track) => y >= topOf(track) && y < topOf(track) + trackHeight(track));
+}
 
 // eventAt allows a few pixels, since many events are thinner than one.
 function eventAt(x, y) {
