@@ -25,7 +25,7 @@ func kernelNames(symbol string) (short, full string) {
 }
 
 // bareName takes the return type, template arguments and parameters off a C++
-// signature. It leaves other names alone.
+// signature. For other text it returns that text, or nothing.
 func bareName(signature string) string {
 	if !strings.ContainsAny(signature, "<(") {
 		return signature
@@ -43,7 +43,7 @@ func bareName(signature string) string {
 			name = append(name, anonymous...)
 			i += len(anonymous) - 1
 		case c == '(' || c == '[':
-			hasParams = hasParams || outside && len(name) > 0 && name[len(name)-1] != ' '
+			hasParams = hasParams || outside && len(name) > 0
 			others++
 		case c == ')' || c == ']':
 			others = max(others-1, 0)
@@ -53,7 +53,7 @@ func bareName(signature string) string {
 		case c == '>':
 			angles = max(angles-1, 0)
 		case !outside:
-		case c == ' ' && (hasParams || strings.HasPrefix(signature[i:], " (") && !strings.HasPrefix(signature[i+1:], anonymous)):
+		case c == ' ' && hasParams:
 			return string(name)
 		case c == ' ':
 			name = name[:0]
