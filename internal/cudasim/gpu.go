@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 	"time"
+	"unsafe"
 )
 
 // Kind is what an operation does.
@@ -66,6 +67,7 @@ type GPU struct {
 	synchronize      func()
 	stream           func(uint32, uint32) uintptr
 	fork             func() int32
+	setCompute       func(uintptr)
 	readTruth        func([]cTruth, int) int
 }
 
@@ -90,6 +92,7 @@ func Open() (*GPU, error) {
 		"cudasim_free":               &g.free,
 		"cudasim_synchronize":        &g.synchronize,
 		"cudasim_stream":             &g.stream,
+		"cudasim_set_compute":        &g.setCompute,
 		"cudasim_fork":               &g.fork,
 		"cudasim_read_truth":         &g.readTruth,
 	})
@@ -143,6 +146,15 @@ func (g *GPU) Stream(device, stream uint32) uintptr {
 	return nonzero("making the stream", g.stream(device, stream))
 }
 
+// Compute has f do the work of each kernel that is launched with cuLaunchKernel,
+// outside a capture. Device addresses are host addresses, and param(i) points to
+// the kernel's ith argument.
+func (g *GPU) Compute(f func(kernel Op, param func(i int) unsafe.Pointer)) {
+	g.setCompute(callback(func(kernel *cOp, params *unsafe.Pointer) {
+		f(kernel.toGo(), func(i int) unsafe.Pointer { return unsafe.Slice(params, i+1)[i] })
+	}))
+}
+
 // Fork forks a child that runs C's exit handlers, and returns its wait status.
 func (g *GPU) Fork() int { return int(g.fork()) }
 
@@ -184,6 +196,10 @@ func (g *GPU) toC(ops []Op) []cOp {
 		out[i] = cOp{name.(uintptr), op.Duration, op.Bytes, uint32(op.Kind), op.Device, op.Stream, op.Grid, op.Block}
 	}
 	return out
+}
+
+func (op cOp) toGo() Op {
+	return Op{Kind(op.kind), goString(op.name), op.duration, op.bytes, op.device, op.stream, op.grid, op.block}
 }
 
 func nonzero[T uint32 | uint64 | uintptr](what string, result T) T {

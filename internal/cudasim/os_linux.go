@@ -21,6 +21,8 @@ func bind(library string, functions map[string]any) error {
 	return nil
 }
 
+func callback(f any) uintptr { return purego.NewCallback(f) }
+
 // lockFolder waits for other processes that have locked dir, if it can.
 func lockFolder(dir string) (unlock func()) {
 	f, err := os.Open(dir)

@@ -11,6 +11,8 @@ func bind(string, map[string]any) error {
 	return errors.New("cudasim: the simulator runs only on Linux")
 }
 
+func callback(any) uintptr { return 0 }
+
 func lockFolder(string) (unlock func()) { return func() {} }
 
 func dieWithParent(*exec.Cmd) {}

@@ -80,8 +80,7 @@ func (g *GPU) Truth() []Truth {
 	g.readTruth(log, len(log))
 	out := make([]Truth, len(log))
 	for i, t := range log {
-		op := Op{Kind(t.op.kind), goString(t.op.name), t.op.duration, t.op.bytes, t.op.device, t.op.stream, t.op.grid, t.op.block}
-		out[i] = Truth{op, t.launched, t.start, t.end, t.correlationID, t.threadID, t.externalID}
+		out[i] = Truth{t.op.toGo(), t.launched, t.start, t.end, t.correlationID, t.threadID, t.externalID}
 	}
 	return out
 }

@@ -195,6 +195,8 @@ void cudasim_synchronize(void) {
   sim_leave(&c, result);
 }
 
+void cudasim_set_compute(cudasim_compute compute) { sim_compute = compute; }
+
 int cudasim_fork(void) {
   fflush(NULL);
   pid_t child = fork();

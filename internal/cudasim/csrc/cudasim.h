@@ -59,6 +59,11 @@ int cudasim_free(uint64_t address);
 void cudasim_synchronize(void);                         // every device
 void *cudasim_stream(uint32_t device, uint32_t stream); // its CUstream
 
+// Kernels compute nothing, unless a function is set to do it for them. cuLaunchKernel
+// calls it with the kernel's parameters, except during a stream capture.
+typedef void (*cudasim_compute)(const cudasim_op *kernel, void **params);
+void cudasim_set_compute(cudasim_compute compute);
+
 // Forks a child that calls exit at once, and returns the child's wait status.
 int cudasim_fork(void);
 

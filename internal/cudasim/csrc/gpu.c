@@ -8,6 +8,7 @@ enum { LAUNCH_LATENCY_NS = 5000, FIRST_CREATED_STREAM = 13 };
 struct CUctx_st sim_devices[MAX_DEVICES];
 int sim_device_count;
 atomic_bool sim_started;
+_Atomic(cudasim_compute) sim_compute;
 
 static cudasim_truth *truth;
 static size_t truth_len, truth_cap;
@@ -151,7 +152,7 @@ size_t cudasim_read_truth(cudasim_truth *out, size_t max) {
   return len;
 }
 
-// Memory changes at once. No kernel reads it, so each stream still sees its own order.
+// Memory changes at once, in the order of launch, which is also each stream's order.
 static run schedule(const call *c, CUstream stream, const work *w, uint64_t not_before) {
   uint64_t *engine = engine_for(stream->context, w->op.kind);
   run r = {.work = w, .stream = stream, .correlation_id = c->id};

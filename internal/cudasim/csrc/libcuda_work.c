@@ -88,7 +88,7 @@ CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char value, size_t bytes, CUs
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_memory,
                         CUstream stream, void **params, void **extra) {
-  (void)params, (void)extra;
+  (void)extra;
   TRY(check_context());
   ENTER_STREAM(c, CBID_cuLaunchKernel, stream);
   uint64_t blocks = (uint64_t)grid_x * grid_y * grid_z, threads = (uint64_t)block_x * block_y * block_z;
@@ -101,7 +101,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                    .grid = {grid_x, grid_y, grid_z},
                    .block = {block_x, block_y, block_z}},
             .shared_memory = shared_memory};
-  return sim_leave(&c, sim_submit(&c, stream, &w));
+  cudasim_compute compute = stream->capture ? NULL : sim_compute;
+  TRY(sim_leave(&c, sim_submit(&c, stream, &w)));
+  if (compute) compute(&w.op, params);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {

@@ -136,6 +136,7 @@ typedef struct {
 extern struct CUctx_st sim_devices[MAX_DEVICES];
 extern int sim_device_count; // visible ones
 extern atomic_bool sim_started;
+extern _Atomic(cudasim_compute) sim_compute;
 
 CUresult sim_init(void); // without the lock
 void sim_uuid(uint32_t physical, CUuuid *uuid);

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/otelgpu"
+)
+
+var tracer = otel.Tracer("github.com/otelgpu/go-otelgpu/examples/inference")
+
+// An engine runs the model. In your service this is ONNX Runtime, TensorRT or the like.
+type engine interface {
+	Device() string
+	// Forward maps rows of features to rows of class probabilities.
+	Forward(ctx context.Context, inputs []float32) ([]float32, error)
+	Close() error
+}
+
+func runServer(ctx context.Context, addr string) error {
+	stopTelemetry, err := startTelemetry(ctx, "inference")
+	if err != nil {
+		return err
+	}
+	defer shutDown("telemetry", stopTelemetry)
+
+	// An error here is no reason to stop serving: gpuTracer then does nothing.
+	gpuTracer, err := otelgpu.Start(ctx)
+	if err != nil {
+		slog.Warn("there will be no GPU spans", "reason", err)
+	}
+	defer shutDown("GPU tracing", gpuTracer.Shutdown)
+
+	engine := loadEngine(ctx)
+	defer engine.Close()
+
+	mux := http.NewServeMux()
+	mux.Handle("POST /infer", inferHandler{engine})
+	server := &http.Server{Handler: otelhttp.NewHandler(mux, "inference"), ReadTimeout: 30 * time.Second}
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer shutDown("the server", server.Shutdown)
+	fmt.Printf("listening on %s, computing on %s\n", listener.Addr(), engine.Device())
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil // the deferred calls finish the open requests, and then send their spans
+	}
+}
+
+// loadEngine has a trace of its own, since copying the weights is GPU work too.
+func loadEngine(ctx context.Context) engine {
+	ctx, span := tracer.Start(ctx, "load model")
+	defer span.End()
+
+	m := newModel()
+	var gpu *gpuEngine
+	err := otelgpu.Do(ctx, func() (err error) {
+		gpu, err = newGPUEngine(m)
+		return err
+	})
+	if err != nil {
+		slog.Warn("computing on the CPU", "reason", err)
+		return cpuEngine{m}
+	}
+	return gpu
+}
+
+type inferRequest struct {
+	Inputs [][]float32 `json:"inputs"`
+}
+
+type inferResponse struct {
+	Device        string      `json:"device"`
+	Probabilities [][]float32 `json:"probabilities"`
+}
+
+type inferHandler struct{ engine engine }
+
+func (h inferHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	inputs, err := readInputs(w, r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	outputs, err := h.forward(r.Context(), inputs)
+	if err != nil {
+		slog.ErrorContext(r.Context(), "inference failed", "error", err)
+		http.Error(w, "inference failed", http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	if err := json.NewEncoder(w).Encode(inferResponse{h.engine.Device(), splitRows(outputs, classes)}); err != nil {
+		slog.WarnContext(r.Context(), "the answer was not sent", "error", err)
+	}
+}
+
+func (h inferHandler) forward(ctx context.Context, inputs []float32) (outputs []float32, err error) {
+	ctx, span := tracer.Start(ctx, "forward", trace.WithAttributes(attribute.Int("rows", len(inputs)/features)))
+	defer span.End()
+
+	// What this goroutine launches on the GPU inside Do appears under the span in ctx.
+	err = otelgpu.Do(ctx, func() error {
+		outputs, err = h.engine.Forward(ctx, inputs)
+		return err
+	})
+	if err != nil {
+		span.SetStatus(codes.Error, err.Error())
+	}
+	return outputs, err
+}
+
+func readInputs(w http.ResponseWriter, r *http.Request) ([]float32, error) {
+	// Larger features could overflow float32 on their way through the model.
+	const maxBytes, maxFeature = 1 << 20, 1e6
+
+	var request inferRequest
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBytes)).Decode(&request); err != nil {
+		return nil, fmt.Errorf("reading the request: %w", err)
+	}
+	if n := len(request.Inputs); n < 1 || n > maxRows {
+		return nil, fmt.Errorf("inputs has %d rows; it must have 1 to %d", n, maxRows)
+	}
+	var inputs []float32
+	for i, row := range request.Inputs {
+		if len(row) != features {
+			return nil, fmt.Errorf("row %d has %d features; it must have %d", i, len(row), features)
+		}
+		if max(slices.Max(row), -slices.Min(row)) > maxFeature {
+			return nil, fmt.Errorf("row %d has a feature beyond ±%g", i, maxFeature)
+		}
+		inputs = append(inputs, row...)
+	}
+	return inputs, nil
+}
