@@ -74,7 +74,7 @@ variables, OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES apply as usual.`,
 func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 	im := &importer{stdin: cmd.InOrStdin(), console: newConsole(cmd.ErrOrStderr()), seen: map[[32]byte]input{}}
 	defer im.console.endProgress()
-	if cmd.Flags().Changed("traceparent") {
+	if flags.traceparent != "" {
 		if im.parent = rangename.ParseTraceparent(flags.traceparent); !im.parent.IsValid() {
 			return usagef("--traceparent %q is not of the form 00-<32 hex digits>-<16 hex digits>-01", flags.traceparent)
 		}

@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
@@ -36,10 +37,14 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addCompletionCommand(root)
 
 	// Whatever cobra rejects before a command starts is wrong usage.
 	started := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		started = true
+		return checkEmptyFlags(cmd)
+	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -54,6 +59,27 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		return statusUsage
 	}
 	return statusFailed
+}
+
+// addCompletionCommand adds cobra's own, which left alone would answer an unknown
+// shell with its help and exit status 0.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
+}
+
+// checkEmptyFlags catches a shell variable that was not set, as in --output "$OUT".
+func checkEmptyFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Value.String() == "" {
+			err = usagef("--%s needs a value", flag.Name)
+		}
+	})
+	return err
 }
 
 func newRootCommand() *cobra.Command {

@@ -120,11 +120,10 @@ func (r *reader) readEvents() error {
 	parse := func(s *scanner) {
 		e = event{}
 		e.parse(s)
-		// A name with JSON in it can close the event early.
-		if s.err == nil && s.pos < len(s.data) && e.ts == nil {
-			if c := s.peek(); c != ',' && c != ']' {
-				s.fail(errSyntax)
-			}
+		// A name with JSON in it can close the event early, before its own quote.
+		closedEarly := !s.repair && !mayFollowEvent(s.data[s.pos:])
+		if closedEarly || s.pos == 0 {
+			s.fail(errSyntax)
 		}
 	}
 	for {
@@ -149,6 +148,15 @@ func (r *reader) readEvents() error {
 			return err
 		}
 	}
+}
+
+func mayFollowEvent(rest []byte) bool {
+	for _, c := range rest {
+		if c > ' ' {
+			return c == ',' || c == ']' || c == '{'
+		}
+	}
+	return true
 }
 
 func (r *reader) isKineto() bool {

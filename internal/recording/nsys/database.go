@@ -2,6 +2,7 @@ package nsys
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -26,7 +27,7 @@ var opened atomic.Uint64
 // writes a journal.
 func open(ctx context.Context, file *io.SectionReader) (*database, error) {
 	db := &database{name: fmt.Sprintf("nsys-%d", opened.Add(1)), tables: map[string]bool{}}
-	readervfs.Create(db.name, ioutil.NewSizeReaderAt(file))
+	readervfs.Create(db.name, ioutil.NewSizeReaderAt(wholePages(file)))
 	var err error
 	if db.conn, err = sqlite3.OpenFlags("file:"+db.name+"?vfs=reader", sqlite3.OPEN_READONLY|sqlite3.OPEN_URI); err == nil {
 		db.conn.SetInterrupt(ctx)
@@ -45,6 +46,21 @@ func open(ctx context.Context, file *io.SectionReader) (*database, error) {
 		return nil, err
 	}
 	return db, nil
+}
+
+// wholePages leaves out a page that was cut short, which SQLite would fill with
+// zeros and read as rows.
+func wholePages(file *io.SectionReader) *io.SectionReader {
+	const pageSizeOffset, maxPageSize = 16, 1 << 16
+	var field [2]byte
+	if _, err := file.ReadAt(field[:], pageSizeOffset); err != nil {
+		return file
+	}
+	size := int64(binary.BigEndian.Uint16(field[:]))
+	if size <= 1 {
+		size = maxPageSize
+	}
+	return io.NewSectionReader(file, 0, max(file.Size()/size*size, min(size, file.Size())))
 }
 
 func (db *database) close() {

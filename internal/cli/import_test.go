@@ -1,0 +1,264 @@
+package cli
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc/codes"
+
+	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
+	"github.com/otelgpu/go-otelgpu/internal/recording"
+	"github.com/otelgpu/go-otelgpu/internal/recording/nsys/nsystest"
+)
+
+const (
+	remoteTrace = "0af7651916cd43dd8448eb211c80319c"
+	remoteSpan  = "b7ad6b7169203331"
+	traceparent = "00-" + remoteTrace + "-" + remoteSpan + "-01"
+)
+
+// operationsBy counts the operations that spans stand for, by a resource attribute.
+func operationsBy(spans []otlptest.Span, key string) map[int64]int64 {
+	counts := map[int64]int64{}
+	for _, span := range spans {
+		counts[span.Resource.Int(key)] += span.Attributes.Int("gpu.op.count")
+	}
+	return counts
+}
+
+func TestImportWithNoDestinationPrintsAReport(t *testing.T) {
+	got := execute(t, bytes.NewReader(smallTrace(t, 0)), "import", "-").want(t, statusDone)
+	if !strings.Contains(got.stdout, "linear_kernel_0") || got.stderr != "" {
+		t.Errorf("stdout:\n%s\nstderr:\n%s", got.stdout, got.stderr)
+	}
+}
+
+func TestImportFolder(t *testing.T) {
+	folder := t.TempDir()
+	writeFile(t, folder, "rank0.json", smallTrace(t, 0))
+	writeFile(t, folder, "node 2/rank1", smallTrace(t, 1))
+	writeFile(t, folder, "z copy.json", smallTrace(t, 0))
+	writeFile(t, folder, ".hidden/rank2.json", smallTrace(t, 2))
+	writeFile(t, folder, "config.json", []byte(`{"lr": 0.1}`))
+	writeFile(t, folder, "_SUCCESS", nil)
+
+	spans := execute(t, nil, "import", "--output=-", folder).want(t, statusDone, "skipped", "config.json", "rank0.json already").spans(t)
+	if got, want := operationsBy(spans, "gpu.rank"), map[int64]int64{0: 10, 1: 10}; !maps.Equal(got, want) {
+		t.Errorf("operations by rank are %v, want %v", got, want)
+	}
+	ranks := map[string]int64{}
+	for _, span := range spans {
+		if rank, ok := ranks[span.TraceID]; ok && rank != span.Resource.Int("gpu.rank") {
+			t.Fatalf("two ranks share trace %s", span.TraceID)
+		}
+		ranks[span.TraceID] = span.Resource.Int("gpu.rank")
+	}
+	execute(t, nil, "import", t.TempDir()).want(t, statusFailed, "the folder has no files")
+}
+
+func TestOneBadFileCostsOnlyItself(t *testing.T) {
+	folder := t.TempDir()
+	got := execute(t, nil, "import", "--output=-",
+		writeFile(t, folder, "empty\x1b.json", nil),
+		writeFile(t, folder, "good.json", smallTrace(t, 3)),
+		writeFile(t, folder, "my run.nsys-rep", []byte("NVIDIA Tegra Profiler Report 2025")),
+		filepath.Join(folder, "missing.json"),
+	).want(t, statusFailed, `empty\x1b.json: the file is empty`, "missing.json: no such file", "3 of 4 files",
+		"nsys export --type sqlite --output '"+folder+"/my run.sqlite' '"+folder+"/my run.nsys-rep'")
+	if count := operationsBy(got.spans(t), "gpu.rank")[3]; count != 10 {
+		t.Errorf("got %d operations of the good file", count)
+	}
+}
+
+func TestFailedImportKeepsOldFiles(t *testing.T) {
+	folder := t.TempDir()
+	output, page := writeFile(t, folder, "out", []byte("old")), writeFile(t, folder, "page", []byte("old"))
+	execute(t, strings.NewReader("nonsense"), "import", "--output", output, "--html", page, "-").want(t, statusFailed, "standard input: this is neither")
+	execute(t, bytes.NewReader(smallTrace(t, 0)), "import", "--output", output, "--html", filepath.Join(folder, "no", "page"), "-").want(t, statusFailed, "--html")
+	if left, _ := os.ReadDir(folder); len(left) != 2 || readFile(t, output) != "old" || readFile(t, page) != "old" {
+		t.Errorf("the folder now holds %v", left)
+	}
+}
+
+func TestSameEventsGiveTheSameSpans(t *testing.T) {
+	text := smallTrace(t, 0)
+	want := execute(t, bytes.NewReader(text), "import", "--output=-", "-").spans(t)
+	path := writeFile(t, t.TempDir(), "renamed", bytes.ReplaceAll(text, []byte("\n"), nil))
+	if diff := cmp.Diff(want, execute(t, nil, "import", "--output=-", path).spans(t)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestNowShiftsAllFilesAlike(t *testing.T) {
+	folder := t.TempDir()
+	writeFile(t, folder, "a.json", smallTrace(t, 0))
+	writeFile(t, folder, "b.json", bytes.Replace(smallTrace(t, 1), []byte("1767225600000000000"), []byte("1767225607000000000"), 1))
+	want := execute(t, nil, "import", "--output=-", "--detail=all", folder).spans(t)
+	before := time.Now().UnixNano()
+	got := execute(t, nil, "import", "--output=-", "--detail=all", "--now", folder).spans(t)
+	after := time.Now().UnixNano()
+
+	shift, last := got[0].Start-want[0].Start, int64(0)
+	for i := range want {
+		want[i].Start += shift
+		want[i].End += shift
+		last = max(last, want[i].End)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+	if last < before || last > after {
+		t.Errorf("the recording ends at %d, not between %d and %d", last, before, after)
+	}
+}
+
+func TestTraceparentFlag(t *testing.T) {
+	unsampled := strings.TrimSuffix(traceparent, "01") + "00"
+	for _, parent := range []string{traceparent, unsampled} {
+		for _, span := range execute(t, bytes.NewReader(smallTrace(t, 0)), "import", "--output=-", "--traceparent", parent, "-").spans(t) {
+			if span.TraceID != remoteTrace || span.ParentID == "" || span.Name == "ProfilerStep#0" && span.ParentID != remoteSpan {
+				t.Fatalf("%s is in trace %s under %q", span.Name, span.TraceID, span.ParentID)
+			}
+		}
+	}
+}
+
+func TestRangeNamesJoinTraces(t *testing.T) {
+	for name, content := range map[string][]byte{
+		"nsys": nsystest.Database(t, nsystest.Export),
+		"kineto": []byte(`[
+			{"ph":"X","cat":"user_annotation","name":"ProfilerStep#1","pid":1,"tid":1,"ts":1,"dur":99},
+			{"ph":"X","cat":"user_annotation","name":"decode traceparent=` + traceparent + `","pid":1,"tid":1,"ts":10,"dur":20},
+			{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":1,"tid":1,"ts":12,"dur":2,"args":{"correlation":1}},
+			{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":1,"tid":1,"ts":42,"dur":2,"args":{"correlation":2}},
+			{"ph":"X","cat":"kernel","name":"mine","pid":0,"tid":7,"ts":50,"dur":5,"args":{"correlation":1}},
+			{"ph":"X","cat":"kernel","name":"other","pid":0,"tid":7,"ts":60,"dur":5,"args":{"correlation":2}}]`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := execute(t, bytes.NewReader(content), "import", "--output=-", "-").want(t, statusDone)
+			spans := slices.DeleteFunc(got.spans(t), func(s otlptest.Span) bool { return s.TraceID != remoteTrace })
+			decode := slices.IndexFunc(spans, func(s otlptest.Span) bool { return s.Name == "decode" })
+			ops := slices.DeleteFunc(slices.Clone(spans), func(s otlptest.Span) bool { return s.Attributes.Int("gpu.op.count") == 0 })
+			if decode < 0 || spans[decode].ParentID != remoteSpan || len(ops) != 1 || ops[0].ParentID != spans[decode].SpanID {
+				t.Errorf("the request's trace holds %+v", spans)
+			}
+			if strings.Contains(got.stdout, "PRIVATE-CANARY") {
+				t.Error("private metadata got out")
+			}
+		})
+	}
+}
+
+func TestResource(t *testing.T) {
+	resourceOf := func() otlptest.Attributes {
+		return execute(t, bytes.NewReader(smallTrace(t, 2)), "import", "--output=-", "-").spans(t)[0].Resource
+	}
+	want := otlptest.Attributes{
+		"service.name": "pytorch-profiler", "process.pid": int64(4102), "gpu.rank": int64(2), "gpu.world_size": int64(8),
+		"gpu.recording.format": "kineto", "gpu.cupti.version": "26", "gpu.driver.version": "12080", "gpu.runtime.version": "12080",
+	}
+	if diff := cmp.Diff(want, resourceOf()); diff != "" {
+		t.Error(diff)
+	}
+	t.Setenv("OTEL_SERVICE_NAME", "trainer")
+	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "team=ml,broken")
+	want["service.name"], want["team"] = "trainer", "ml"
+	if diff := cmp.Diff(want, resourceOf()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestBackend(t *testing.T) {
+	old := bytes.Replace(smallTrace(t, 0), []byte("1767225600000000000"), []byte("1600000000000000000"), 1)
+	path := writeFile(t, t.TempDir(), "trace.json", old)
+	receiver := startReceiver(t)
+	both := execute(t, nil, "import", "--endpoint", receiver.GRPCEndpoint(), "--output=-", path).want(t, statusDone, "days old", "--now")
+	if diff := cmp.Diff(both.spans(t), receiver.Spans()); diff != "" {
+		t.Error(diff)
+	}
+
+	sent := len(receiver.Spans())
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.HTTPEndpoint())
+	if got := execute(t, nil, "import", "--now", path).want(t, statusDone); got.stdout != "" || strings.Contains(got.stderr, "old") {
+		t.Errorf("stdout:\n%s\nstderr:\n%s", got.stdout, got.stderr)
+	}
+	execute(t, nil, "import", "--output=-", path).want(t, statusDone)
+	t.Setenv("OTEL_SDK_DISABLED", "true")
+	execute(t, nil, "import", path).want(t, statusDone, "OTEL_SDK_DISABLED")
+	if got := len(receiver.Spans()); got != 2*sent {
+		t.Errorf("the backend has %d spans, want %d", got, 2*sent)
+	}
+}
+
+func TestBackendThatRefusesFailsTheImport(t *testing.T) {
+	receiver := startReceiver(t)
+	receiver.SetFaults(otlptest.Faults{Code: codes.Unauthenticated})
+	execute(t, bytes.NewReader(smallTrace(t, 0)), "import", "--endpoint", receiver.GRPCEndpoint(), "-").want(t, statusFailed, "delivered")
+}
+
+func TestChromeOutputImportsAgain(t *testing.T) {
+	operations := func(args ...string) (ops []otlptest.Span) {
+		for _, s := range execute(t, nil, append([]string{"import", "--detail=all", "--output=-"}, args...)...).want(t, statusDone).spans(t) {
+			if s.Attributes.Int("gpu.op.count") > 0 {
+				ops = append(ops, otlptest.Span{Name: s.Name, Start: s.Start, End: s.End, Attributes: otlptest.Attributes{
+					"pid": s.Resource["process.pid"], "correlation": s.Attributes["gpu.correlation.id"], "bytes": s.Attributes["gpu.op.bytes"],
+				}})
+			}
+		}
+		slices.SortStableFunc(ops, func(a, b otlptest.Span) int { return int(a.End - b.End) })
+		return ops
+	}
+	folder := t.TempDir()
+	chrome, page := filepath.Join(folder, "chrome.json"), filepath.Join(folder, "page.html")
+	want := operations("--chrome", chrome, "--html", page, writeFile(t, folder, "export", nsystest.Database(t, nsystest.Export)))
+	if diff := cmp.Diff(want, operations(chrome)); diff != "" || len(want) != 6 {
+		t.Errorf("%d operations:\n%s", len(want), diff)
+	}
+	if !strings.Contains(readFile(t, page), "</html>") {
+		t.Error("the page is not whole")
+	}
+}
+
+func TestPipelineTakesProcessesConcurrently(t *testing.T) {
+	const processes = 8
+	var messages strings.Builder
+	folder := t.TempDir()
+	flags := &outputFlags{traceLimit: 100, output: filepath.Join(folder, "spans"), chrome: filepath.Join(folder, "chrome")}
+	p, err := openPipeline(t.Context(), flags, pipelineOptions{console: newConsole(&messages), live: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.abort()
+	var group sync.WaitGroup
+	for rank := range processes {
+		rec, err := recording.Read(t.Context(), bytes.NewReader(smallTrace(t, rank)), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		group.Go(func() {
+			c := p.consumer(p.resource("test", rec.Processes[0].Attributes...))
+			defer c.Close()
+			for batch := range rec.Processes[0].Batches() {
+				c.Add(batch)
+			}
+		})
+	}
+	group.Wait()
+	if err := p.finish(t.Context()); err != nil || !strings.Contains(messages.String(), "80 GPU operations") {
+		t.Fatalf("got %v and %q", err, messages.String())
+	}
+	counts := operationsBy(result{stdout: readFile(t, flags.output)}.spans(t), "gpu.rank")
+	for rank := range int64(processes) {
+		if counts[rank] != 10 {
+			t.Errorf("rank %d has %d operations", rank, counts[rank])
+		}
+	}
+}

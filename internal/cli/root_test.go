@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestHelpVersionAndCompletion(t *testing.T) {
+	for command, want := range map[string]string{
+		"":                            "otelgpu import trace.json",
+		"--help":                      "Exit status",
+		"import --help":               "--traceparent",
+		"version":                     "otelgpu devel (go",
+		"--version":                   "otelgpu devel (go",
+		"completion bash":             "__start_otelgpu",
+		"completion zsh":              "#compdef otelgpu",
+		"__complete import --detail=": "auto\nall\nsummary\n",
+	} {
+		if got := execute(t, nil, strings.Fields(command)...).want(t, statusDone); !strings.Contains(got.stdout, want) {
+			t.Errorf("%q printed no %q:\n%s", command, want, got.stdout)
+		}
+	}
+}
+
+func TestWrongUsage(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeFile(t, ".", "trace.json", smallTrace(t, 0))
+	for command, message := range map[string]string{
+		"inport":                                "Did you mean",
+		"version 2":                             "unknown command",
+		"completion tcsh":                       "tcsh",
+		"import":                                "needs a file",
+		"import --nope trace.json":              "unknown flag",
+		"import --detail=most trace.json":       "none of auto, all and summary",
+		"import --trace-limit=3 trace.json":     "at least 20",
+		"import --traceparent=00-12 trace.json": "not of the form",
+
+		"import --output= trace.json":             "--output needs a value",
+		"import --endpoint=ftp://x trace.json":    "unknown scheme",
+		"import --html=a --chrome=./a trace.json": "a file of their own",
+		"import --chrome=./trace.json trace.json": "both a recording to import and a file to write",
+		"import --output=- --chrome=- trace.json": "a file of their own",
+	} {
+		t.Run(command, func(t *testing.T) {
+			execute(t, nil, strings.Fields(command)...).want(t, statusUsage, message, "--help")
+		})
+	}
+}
+
+func TestProgressBarStaysBelowMessages(t *testing.T) {
+	var out strings.Builder
+	c := &console{out: &out, width: 41}
+	c.progress("a\x1b[2J.json", 0.5)
+	c.nextDraw = time.Now().Add(time.Hour)
+	c.progress("too soon", 0.6)
+	c.printf("warning: %s", "x\ny")
+	c.endProgress()
+	want := "\r[############------------]  50% a\\x1b[2…" + "\r" + strings.Repeat(" ", 40) + "\r" + "otelgpu: warning: x\\ny\n"
+	if out.String() != want {
+		t.Errorf("got  %q\nwant %q", out.String(), want)
+	}
+
+	out.Reset()
+	(&console{out: &out}).progress("not a terminal", 0.5)
+	if out.Len() > 0 {
+		t.Errorf("a pipe got %q", out.String())
+	}
+}

@@ -1,0 +1,167 @@
+package recording
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
+	"github.com/otelgpu/go-otelgpu/internal/recording/nsys/nsystest"
+	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/timeline/timelinetest"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func pack(content []byte) []byte {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	must(w.Write(content))
+	must(0, w.Close())
+	return packed.Bytes()
+}
+
+func generated(kernels int) []byte {
+	var text bytes.Buffer
+	must(kinetotest.Write(&text, kinetotest.Options{KernelsPerStep: kernels}))
+	return text.Bytes()
+}
+
+func TestWrappingsGiveTheSameResult(t *testing.T) {
+	json, database := generated(5), nsystest.Database(t, nsystest.Export)
+	for name, test := range map[string]struct{ clean, wrapped []byte }{
+		"JSON":            {json, json},
+		"gzip":            {json, pack(json)},
+		"gzip twice":      {json, pack(pack(json))},
+		"gzip in members": {json, slices.Concat(pack(json[:100]), pack(json[100:]))},
+		"BOM":             {json, slices.Concat(utf8BOM, json)},
+		"BOM in gzip":     {json, pack(slices.Concat(utf8BOM, json))},
+		"UTF-16":          {json, must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(json))},
+		"much blank":      {json, slices.Concat(bytes.Repeat([]byte("\r\n"), headSize), json)},
+		"SQLite":          {database, database},
+		"SQLite in gzip":  {database, pack(database)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := must(Read(t.Context(), bytes.NewReader(test.clean), nil)).Processes[0].Fingerprint
+
+			folder := t.TempDir()
+			path := filepath.Join(folder, "a b#c%20é&mode=rw'.txt")
+			must(0, os.WriteFile(path, test.wrapped, 0o444))
+			must(0, os.Chmod(folder, 0o555))
+			defer func() { must(0, os.Chmod(folder, 0o755)) }()
+			var done float64
+			fromFile := must(ReadFile(t.Context(), path, func(d float64) { done = d }))
+			fromPipe := must(Read(t.Context(), iotest.HalfReader(bytes.NewReader(test.wrapped)), nil))
+
+			for _, rec := range []*timeline.Recording{fromFile, fromPipe} {
+				if rec.Processes[0].Fingerprint != want {
+					t.Error("the fingerprint changed")
+				}
+				timelinetest.WantWarnings(t, rec)
+			}
+			if left := must(os.ReadDir(folder)); len(left) != 1 || done != 1 {
+				t.Errorf("the folder holds %v, and progress ended at %v", left, done)
+			}
+		})
+	}
+}
+
+func TestOtherFilesAreNamed(t *testing.T) {
+	for content, want := range map[string]string{
+		"":                                   "the file is empty",
+		"\xef\xbb\xbf \r\n":                  "the file is empty",
+		string(pack(nil)):                    "the file is empty",
+		"name,time\nk,3\n":                   "neither JSON",
+		"{}":                                 "an empty object",
+		"[1, 2, 3]":                          "no trace events",
+		`{"resourceSpans": []}`:              `its keys begin "resourceSpans"`,
+		`{"traceEvents": 3}`:                 "no traceEvents list",
+		`{'traceEvents': []}`:                "not valid JSON at line 1",
+		`[{"ph": "X", "cat": "v8"}]`:         "a Chrome trace, but not from the PyTorch profiler",
+		`{"schemaVersion": 1, "devi`:         "cut short",
+		"NVIDIA Tegra Profiler Report 2025@": "must be exported",
+		"version https://git-lfs":            "git lfs pull",
+		"PK\x03\x04":                         "zip archive",
+		"<!DOCTYPE html>":                    "HTML",
+		"\x1f\x8bnot really gzip":            "gzip data is damaged",
+	} {
+		if _, err := Read(t.Context(), strings.NewReader(content), nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestNoGPUWorkIsNoError(t *testing.T) {
+	for content, hint := range map[string]string{
+		`{"schemaVersion": 1, "traceEvents": []}`:                          "ProfilerActivity.CUDA",
+		string(nsystest.Database(t, "CREATE TABLE StringIds (id, value)")): "--trace",
+	} {
+		timelinetest.WantWarnings(t, must(Read(t.Context(), strings.NewReader(content), nil)), hint)
+	}
+}
+
+func TestTruncatedGzipGivesWhatIsLeft(t *testing.T) {
+	packed := pack(generated(200))
+	rec := must(Read(t.Context(), bytes.NewReader(packed[:len(packed)*3/4]), nil))
+	if got := rec.Processes[0].Operations(); got < 100 || got > 199 {
+		t.Errorf("got %d operations, want most of 201", got)
+	}
+	if want := "the gzip data is damaged: it is cut short; read the"; !strings.Contains(rec.Warnings[0], want) {
+		t.Errorf("warnings are %q, want %q", rec.Warnings, want)
+	}
+}
+
+func TestReadErrorIsNotTakenForTruncation(t *testing.T) {
+	failure := errors.New("the disk is gone")
+	for _, content := range [][]byte{generated(200), pack(generated(200))} {
+		source := io.MultiReader(bytes.NewReader(content[:len(content)/2]), iotest.ErrReader(failure))
+		if _, err := Read(t.Context(), source, nil); !errors.Is(err, failure) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestGzipBombIsRefusedEarly(t *testing.T) {
+	bomb := bytes.NewReader(slices.Concat(pack([]byte("[")), bytes.Repeat(pack(bytes.Repeat([]byte(" "), 1<<20)), 2000)))
+	if _, err := Read(t.Context(), bomb, nil); !errors.Is(err, errExpansion) || int64(bomb.Len()) < bomb.Size()*9/10 {
+		t.Errorf("got %v with %d of %d bytes unread", err, bomb.Len(), bomb.Size())
+	}
+}
+
+func TestHugeFileIsRefusedUnread(t *testing.T) {
+	file := must(os.Create(filepath.Join(t.TempDir(), "huge.json")))
+	defer file.Close()
+	if err := file.Truncate(MaxSize + 1); err != nil {
+		t.Skipf("this file system has no sparse files: %v", err)
+	}
+	if _, err := Read(t.Context(), file, nil); !errors.Is(err, errSize) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCancellation(t *testing.T) {
+	for _, content := range [][]byte{generated(500), nsystest.Database(t, nsystest.Export)} {
+		path := filepath.Join(t.TempDir(), "recording")
+		must(0, os.WriteFile(path, content, 0o644))
+		ctx, cancel := context.WithCancel(t.Context())
+		if _, err := ReadFile(ctx, path, func(float64) { cancel() }); !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+		cancel()
+	}
+}
