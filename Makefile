@@ -1,0 +1,33 @@
+# `make help` lists the targets.
+
+CACHE   := $(or $(OTELGPU_TEST_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelgpu-test)
+MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*' -not -path './dist/*' | sort))
+
+# Runs a command in each module, and fails if any run did.
+in-modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
+
+# Users build our C with their own flags. Here a warning is an error.
+strict := CGO_CFLAGS='-O2 -g -Wall -Wextra -Wno-unused-parameter -Werror'
+
+.PHONY: help build demo quick test lint bench soak dist gpu-bundle
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the command as bin/otelgpu
+	go build -o bin/otelgpu ./cmd/otelgpu
+
+demo: ## Trace the example service, on a GPU or else on the simulator
+	@go run ./internal/demo
+
+quick: ## Run the tests that need no outside tool
+	go test -short ./...
+
+test: ## Fetch the outside tools, and run every test under the race detector
+	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
+	@$(call in-modules,go test -race -timeout 30m ./...)
+
+lint: ## Run go vet, golangci-lint, ruff and mypy, and compile our C strictly
+	@scripts/fetch golangci-lint
+	$(strict) go build ./otelgpu ./internal/cuda
+	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
