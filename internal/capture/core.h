@@ -172,11 +172,6 @@ struct og_event {
 	uint64_t payload;
 };
 
-static inline bool og_recording(void) {
-	struct og_state state = og_state;
-	return state.mode == OG_RUNNING;
-}
-
 static inline bool og_names_context(struct og_text name) {
 	static const char word[] = "traceparent=";
 	return name.length >= sizeof word - 1 && memmem(name.data, name.length, word, sizeof word - 1);

@@ -39,9 +39,11 @@ static uint64_t new_id(struct thread *t) {
 	return t->next_id++;
 }
 
+static struct og_stamp stamp_of(struct og_state state, uint64_t id) { return (struct og_stamp){.id = id, .session = state.session}; }
+
 static bool has_log(struct thread *t) { return t->log || (t->log = og_log_open()); }
 
-static bool log_open(struct thread *t, enum og_priority priority, enum og_range_kind kind, uint64_t id, const struct og_event *e) {
+static bool log_open(struct thread *t, enum og_priority priority, enum og_range_kind kind, struct og_stamp stamp, const struct og_event *e) {
 	if (e->scope.length > OG_MAX_SCOPE || !has_log(t)) return false;
 	struct og_text texts[] = {e->name, {0}, {0}, e->scope};
 	if (e->name.length > OG_MAX_RANGE_NAME) {
@@ -52,7 +54,7 @@ static bool log_open(struct thread *t, enum og_priority priority, enum og_range_
 	if (e->category) texts[2] = og_category_name(e->domain, e->category);
 	struct og_open_frame frame = {
 		.header = og_header(OG_FRAME_OPEN, kind, sizeof frame + texts[0].length + texts[1].length + texts[2].length + texts[3].length),
-		.stamp.id = id,
+		.stamp = stamp,
 		.payload = e->payload,
 		.payload_type = e->payload_type,
 		.category = e->category,
@@ -65,8 +67,8 @@ static bool log_open(struct thread *t, enum og_priority priority, enum og_range_
 	return og_log_write(t->log, priority, &frame.header, sizeof frame, texts, OG_LENGTH(texts));
 }
 
-static bool log_close(struct thread *t, enum og_priority priority, enum og_range_kind kind, uint64_t id) {
-	struct og_close_frame frame = {og_header(OG_FRAME_CLOSE, kind, sizeof frame), {.id = id}};
+static bool log_close(struct thread *t, enum og_priority priority, enum og_range_kind kind, struct og_stamp stamp) {
+	struct og_close_frame frame = {og_header(OG_FRAME_CLOSE, kind, sizeof frame), stamp};
 	return has_log(t) && og_log_write(t->log, priority, &frame.header, sizeof frame, NULL, 0);
 }
 
@@ -93,7 +95,7 @@ static uint64_t innermost_claim(const struct thread *t) {
 // Returns whether the range was one of this session's.
 static bool log_pop(struct thread *t, struct range range) {
 	struct og_state state = og_state;
-	return state.mode != OG_OFF && range.session == state.session && log_close(t, OG_CLOSES_PUSH, OG_POP, range.id);
+	return state.mode != OG_OFF && range.session == state.session && log_close(t, OG_CLOSES_PUSH, OG_POP, stamp_of(state, range.id));
 }
 
 static bool close_range(struct thread *t, int index) {
@@ -139,12 +141,12 @@ static const struct range *push(const struct og_event *e) {
 	struct range range = {.id = new_id(t), .domain = e->domain, .level = outer < 0 ? 0 : t->stack[outer].level + 1};
 	struct og_state state = og_state;
 	bool running = state.mode == OG_RUNNING;
-	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, range.id, e));
+	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, stamp_of(state, range.id), e));
 	// A scope that is lost, or opened during a pause, must still keep its work from
 	// the scope around it. If not even that can be logged, a claim on a range that
 	// the reader never saw has the same effect.
-	if (running || (state.mode == OG_PAUSED && t->claim)) range.claims = e->is_scope || og_names_context(e->name);
-	if (range.claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, range.id, &nobody);
+	if (running || (state.mode == OG_PAUSED && innermost_claim(t))) range.claims = e->is_scope || og_names_context(e->name);
+	if (range.claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, stamp_of(state, range.id), &nobody);
 	if (range.claims) set_claim(t, range.id);
 	if (logged) range.session = state.session;
 	t->stack[t->depth] = range;
@@ -161,7 +163,8 @@ int og_range_pop(uint16_t domain) {
 	if (!t) return -1;
 	int index = innermost(t, domain);
 	if (index < 0) {
-		if (og_recording()) or_count(log_close(t, OG_ORDINARY, OG_POP, 0));
+		struct og_state state = og_state;
+		if (state.mode == OG_RUNNING) or_count(log_close(t, OG_ORDINARY, OG_POP, stamp_of(state, 0)));
 		return -1;
 	}
 	int level = t->stack[index].level;
@@ -186,19 +189,21 @@ void og_scope_pop(uint64_t id) {
 }
 
 uint64_t og_range_start(const struct og_event *e) {
-	struct thread *t = og_recording() ? this_thread() : NULL;
+	struct og_state state = og_state;
+	struct thread *t = state.mode == OG_RUNNING ? this_thread() : NULL;
 	if (!t) return UNLOGGED;
 	uint64_t id = new_id(t);
-	return or_count(log_open(t, OG_ORDINARY, OG_START, id, e)) ? id : UNLOGGED;
+	return or_count(log_open(t, OG_ORDINARY, OG_START, stamp_of(state, id), e)) ? id : UNLOGGED;
 }
 
 void og_range_end(uint64_t id) {
 	struct og_state state = og_state;
 	struct thread *t = id != UNLOGGED && state.mode != OG_OFF ? this_thread() : NULL;
-	if (t) or_count(log_close(t, OG_IMPORTANT, OG_END, id));
+	if (t) or_count(log_close(t, OG_IMPORTANT, OG_END, stamp_of(state, id)));
 }
 
 void og_range_mark(const struct og_event *e) {
-	struct thread *t = og_recording() ? this_thread() : NULL;
-	if (t) or_count(log_open(t, OG_ORDINARY, OG_MARK, new_id(t), e));
+	struct og_state state = og_state;
+	struct thread *t = state.mode == OG_RUNNING ? this_thread() : NULL;
+	if (t) or_count(log_open(t, OG_ORDINARY, OG_MARK, stamp_of(state, new_id(t)), e));
 }

@@ -73,9 +73,10 @@ static void put_number(enum og_frame_type type, unsigned argument, uint64_t valu
 }
 
 static void put_hello(void) {
+	struct og_state state = og_state;
 	struct og_hello_frame frame = {
 		og_header(OG_FRAME_HELLO, 0, sizeof frame), OG_STREAM_MAGIC, OG_STREAM_VERSION,
-		(uint32_t)getpid(), (uint32_t)og_loaded.driver, og_loaded.cupti,
+		(uint32_t)getpid(), (uint32_t)og_loaded.driver, og_loaded.cupti, state.session, 0,
 	};
 	put(&frame, sizeof frame);
 }

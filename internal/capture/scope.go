@@ -16,7 +16,7 @@ import (
 // A Scope is what PushScope opened. The zero Scope is one that was not.
 type Scope uint64
 
-var scopeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+var scopeBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 4096)) }}
 
 // PushScope gives the work that this goroutine launches until PopScope to
 // parent and members, and locks the goroutine to its thread for that long. With

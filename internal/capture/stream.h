@@ -53,7 +53,7 @@ struct og_header {
 struct og_hello_frame {
 	struct og_header header;
 	char magic[8];
-	uint32_t version, pid, driver, cupti;
+	uint32_t version, pid, driver, cupti, session, unused;
 };
 
 enum { OG_GRAPHS_UNTRUSTED = 1 };
@@ -75,7 +75,10 @@ struct og_name_frame {
 struct og_stamp {
 	int64_t cupti, steady;
 	uint64_t id;
-	uint32_t thread, unused;
+	uint32_t thread;
+	// A thread that was held up across a restart may log an event of the session
+	// before, whose pop will never come. A reader skips all but the hello's.
+	uint32_t session;
 };
 
 // The argument is OG_PUSH, OG_START or OG_MARK. The name, the domain, the

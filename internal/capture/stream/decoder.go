@@ -34,6 +34,7 @@ type Decoder struct {
 
 	hello           Hello
 	greeted         bool
+	session         uint32
 	graphsUntrusted bool
 	timeline        timeline
 	losses          [len(lossReasons)]uint64
@@ -106,15 +107,17 @@ func (d *Decoder) frame(kind, argument uint16, body []byte, b *activity.Batch) e
 			return fmt.Errorf("%w: a name of %d bytes does not fit slot %d", ErrMalformed, length, argument)
 		}
 		d.names[argument] = d.strings.get(body[8 : 8+length])
-	case frameOpen:
-		return d.openRange(activity.RangeKind(argument), body, b)
-	case frameClose:
-		return d.closeRange(activity.RangeKind(argument), body, b)
+	case frameOpen, frameClose:
+		return d.rangeEvent(kind == frameOpen, activity.RangeKind(argument), body, b)
 	case frameHello:
 		return d.greet(body)
 	case frameClock:
+		s := sample{i64(body, 0), i64(body, 8), i64(body, 16), i64(body, 24), i64(body, 32)}
+		if !s.valid() {
+			return fmt.Errorf("%w: no clock reads %+v", ErrMalformed, s)
+		}
 		d.graphsUntrusted = argument&graphsUntrusted != 0
-		if d.timeline.add(sample{i64(body, 0), i64(body, 8), i64(body, 16), i64(body, 24), i64(body, 32)}) {
+		if d.timeline.add(s) {
 			d.losses[clockStep]++
 		}
 	case frameLoss:
@@ -135,8 +138,11 @@ func (d *Decoder) greet(body []byte) error {
 	if version := u32(body, 8); version != Version {
 		return fmt.Errorf("%w: it has format %d and this program reads format %d; use one release at both ends", ErrVersion, version, Version)
 	}
+	if len(body) < helloSize {
+		return fmt.Errorf("%w: its hello is cut short", ErrMalformed)
+	}
 	d.hello = Hello{PID: u32(body, 12), Driver: int(u32(body, 16)), CUPTI: CUPTIVersion(u32(body, 20))}
-	d.greeted = true
+	d.greeted, d.session = true, u32(body, 24)
 	return nil
 }
 

@@ -21,6 +21,7 @@ const MaxFrame = 384 << 10
 const (
 	magic      = "otelgpu\x00"
 	headerSize = 8 // size:4 with the header and padding, type:2, argument:2
+	helloSize  = 32
 	nameSlots  = 512
 )
 
@@ -38,7 +39,7 @@ const (
 
 // The size of each frame's fixed fields, after the header.
 var fixedSize = [...]int{
-	frameHello:     24,
+	frameHello:     12, // all that every version shares
 	frameClock:     40,
 	frameName:      8,
 	frameRecord:    8,

@@ -19,6 +19,7 @@ const (
 	rangeSteady      = 8
 	rangeID          = 16
 	rangeThread      = 24
+	rangeSession     = 28
 	rangePayload     = 32
 	rangeCategory    = 40
 	rangePayloadType = 44
@@ -40,6 +41,16 @@ const (
 )
 
 var contextWord = []byte("traceparent=")
+
+func (d *Decoder) rangeEvent(opens bool, kind activity.RangeKind, body []byte, b *activity.Batch) error {
+	switch {
+	case u32(body, rangeSession) != d.session:
+		return nil
+	case opens:
+		return d.openRange(kind, body, b)
+	}
+	return d.closeRange(kind, body, b)
+}
 
 func (d *Decoder) stamp(kind activity.RangeKind, body []byte) activity.RangeEvent {
 	at := d.timeline.placeStamped(i64(body, rangeCUPTI), i64(body, rangeSteady))

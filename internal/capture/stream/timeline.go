@@ -22,6 +22,13 @@ type sample struct {
 	steadyBefore, wallBefore, cupti, wallAfter, steadyAfter int64
 }
 
+// valid reports whether s is in the range in which sums of times cannot overflow.
+func (s sample) valid() bool {
+	const limit = 1 << 62
+	return s.steadyBefore <= s.steadyAfter && min(s.steadyBefore, s.wallBefore, s.cupti, s.wallAfter) >= 0 &&
+		max(s.steadyAfter, s.wallBefore, s.cupti, s.wallAfter) < limit
+}
+
 func (s sample) steady() int64 { return s.steadyBefore + s.width()/2 }
 func (s sample) width() int64  { return s.steadyAfter - s.steadyBefore }
 

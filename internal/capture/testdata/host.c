@@ -1,0 +1,46 @@
+// Hosts the core with no Go runtime, as an injection library does. It starts
+// before CUDA, and writes the stream to two files in turn, as if to a reader
+// that went away and came back.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "capture.h"
+#include "cudasim.h"
+
+static struct og_error error;
+
+static void must(bool ok) {
+	if (ok) return;
+	fprintf(stderr, "%s\n", error.text);
+	exit(1);
+}
+
+static void save_round(const char *path) {
+	FILE *file = fopen(path, "wb");
+	must(file);
+	const uint8_t *chunk;
+	for (size_t size; (size = og_next(&chunk));) fwrite(chunk, 1, size, file);
+	fclose(file);
+}
+
+static void work(const char *name) {
+	uint64_t scope = og_scope_push(name, strlen(name), NULL, 0);
+	cudasim_kernel("gemm", 1000, 0);
+	cudasim_synchronize();
+	og_scope_pop(scope);
+}
+
+int main(int argc, char **argv) {
+	struct og_info info;
+	must(argc == 3 && og_load(NULL, false, &info, &error) && og_start(&error));
+	work("first");
+	must(og_collect(true, &error));
+	save_round(argv[1]);
+
+	og_announce();
+	work("second");
+	must(og_stop(&error));
+	save_round(argv[2]);
+	return 0;
+}
