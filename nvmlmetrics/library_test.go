@@ -13,7 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric/noop"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/otelgpu/go-otelgpu/internal/testenv"
 )
@@ -29,19 +31,60 @@ func stubLibrary(t *testing.T) string {
 	return filepath.Join(testenv.Fetched(t, "cuda-12.9"), "lib", "stubs", "libnvidia-ml.so")
 }
 
-// The stub runs in a process of its own, since it stays loaded and prints a banner.
-func TestNVIDIAStub(t *testing.T) {
-	const inChild = "OTELGPU_TEST_NVML_STUB"
-	if os.Getenv(inChild) == "" {
-		dir := t.TempDir()
-		if err := os.Symlink(stubLibrary(t), filepath.Join(dir, libraryName)); err != nil {
+// inChild runs the test again in a process of its own, since a library stays
+// loaded, with the file that install makes as its NVML. It reports whether this is
+// that process.
+func inChild(t *testing.T, install func(path string) error) bool {
+	const marker = "OTELGPU_TEST_NVML_CHILD"
+	if os.Getenv(marker) != "" {
+		return true
+	}
+	dir := t.TempDir()
+	if err := install(filepath.Join(dir, libraryName)); err != nil {
+		t.Fatal(err)
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
+	child.Env = append(os.Environ(), marker+"=1", "LD_LIBRARY_PATH="+dir)
+	if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return false
+}
+
+// With the real go-nvml, one unguarded call would end the process.
+func TestLibraryThatLacksAlmostEverything(t *testing.T) {
+	if !inChild(t, func(path string) error {
+		cc := exec.CommandContext(t.Context(), testenv.Program(t, "cc", "gcc"),
+			"-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", path, "testdata/bare_nvml.c")
+		cc.Stderr = os.Stderr
+		return cc.Run()
+	}) {
+		return
+	}
+	r := &rig{t: t, sdk: sdkmetric.NewManualReader()}
+	otel.SetMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.sdk)))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { r.notes = append(r.notes, err.Error()) }))
+	for run := 1; run <= 2; run++ {
+		reporter, err := Start()
+		if err != nil {
 			t.Fatal(err)
 		}
-		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestNVIDIAStub$", "-test.v")
-		child.Env = append(os.Environ(), inChild+"=1", "LD_LIBRARY_PATH="+dir)
-		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS") {
-			t.Fatalf("%v\n%s", err, out)
+		for range 2 {
+			if v := r.values("GPU-bare"); len(v) != 4 || v["hw.temperature"] != 55 || v["hw.status ok"] != 1 {
+				t.Errorf("values: %v", v)
+			}
 		}
+		if err := reporter.Shutdown(t.Context()); err != nil || len(r.samples()) > 0 {
+			t.Errorf("Shutdown: %v, leaving %v", err, r.samples())
+		}
+		if len(r.notes) != run || !strings.Contains(r.notes[0], "hw.power (the driver is too old)") {
+			t.Errorf("notes: %q", r.notes)
+		}
+	}
+}
+
+func TestNVIDIAStub(t *testing.T) {
+	if !inChild(t, func(path string) error { return os.Symlink(stubLibrary(t), path) }) {
 		return
 	}
 	for range 2 {

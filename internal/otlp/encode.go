@@ -3,6 +3,7 @@ package otlp
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -63,7 +64,7 @@ func (e *encoder) origin(r *resource.Resource) *origin {
 func (e *encoder) span(s *spanmap.Span) []byte {
 	// The tag and the length are put in front at the end.
 	const room = 1 + binary.MaxVarintLen64
-	b := append(e.buf[:0], make([]byte, room)...)
+	b := slices.Grow(e.buf[:0], room)[:room]
 
 	b = appendIDs(b, s.TraceID, s.SpanID, s.TraceState)
 	if s.ParentID.IsValid() {

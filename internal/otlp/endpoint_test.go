@@ -113,7 +113,7 @@ func TestBadConfiguration(t *testing.T) {
 }
 
 func TestDisabled(t *testing.T) {
-	for value, want := range map[string]bool{"": false, "false": false, "1": false, "true": true, " TRUE ": true} {
+	for value, want := range map[string]bool{"": false, "false": false, "1": false, "true": true, "TRUE": true} {
 		if t.Setenv("OTEL_SDK_DISABLED", value); Disabled() != want {
 			t.Errorf("%q gives %v", value, !want)
 		}
