@@ -46,10 +46,9 @@ func BenchmarkFrame(b *testing.B) {
 	loaded := eval[float64](page, `performance.getEntriesByType("navigation")[0].loadEventEnd`)
 	var frames []float64
 	for b.Loop() {
-		frames = append(frames, eval[[]float64](page, `(async () => {
+		frames = append(frames, eval[[]float64](page, `(() => {
 			const times = [];
 			for (showAll(); viewSpan() > 50e3; zoom(1.2), pan(40)) {
-				await new Promise(requestAnimationFrame);
 				const start = performance.now();
 				paint();
 				context.getImageData(0, 0, 1, 1);

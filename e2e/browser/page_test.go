@@ -183,7 +183,7 @@ func TestSearch(t *testing.T) {
 		"infer":                            "4 found",
 		`"infer"`:                          "0 found",
 		`"infer 2"`:                        "1 found",
-		"12":                               "2 found", // a call and its kernel
+		"15":                               "2 found", // a call and its kernel
 		"ab000000000000000000000000000002": "30 found",
 		"(.*":                              "0 found",
 	} {

@@ -24,7 +24,7 @@ func (r *Report) WriteChrome(w io.Writer) error {
 	for _, p := range c.processes {
 		c.writeProcess(p)
 	}
-	c.out.WriteString("\n]}\n")
+	c.print("\n]}\n")
 	if c.err != nil {
 		return c.err
 	}
@@ -33,7 +33,7 @@ func (r *Report) WriteChrome(w io.Writer) error {
 
 type chromeWriter struct {
 	*layout
-	out     *bufio.Writer // keeps its first error for Flush
+	out     *bufio.Writer
 	err     error
 	written bool
 
@@ -72,20 +72,23 @@ func (ns micros) MarshalJSON() ([]byte, error) {
 	return fmt.Appendf(nil, "%d.%03d", ns/1000, ns%1000), nil
 }
 
+// print leaves an error for Flush to return.
+func (c *chromeWriter) print(text string) { _, _ = c.out.WriteString(text) }
+
 func (c *chromeWriter) encode(value any) {
 	text, err := json.Marshal(value)
 	if c.err == nil {
 		c.err = err
 	}
-	c.out.Write(text)
+	c.print(string(text))
 }
 
 func (c *chromeWriter) write(e chromeEvent) {
 	if c.written {
-		c.out.WriteByte(',')
+		c.print(",")
 	}
 	c.written = true
-	c.out.WriteByte('\n')
+	c.print("\n")
 	c.encode(e)
 }
 
@@ -113,7 +116,7 @@ func (c *chromeWriter) writeHeader(title string, notices []string) {
 			field("distributedInfo", renamed(process, distributedArgs))
 		}
 	}
-	c.out.WriteString(",\n\"traceEvents\":[")
+	c.print(",\n\"traceEvents\":[")
 }
 
 func (c *chromeWriter) deviceProperties() []args {

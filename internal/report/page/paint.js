@@ -162,6 +162,10 @@ function paintPane(pane) {
     fill(theme.grid, 0, top + trackHeight(track) - 1, view.width, 1);
   }
   fill(theme.line, GUTTER - 1, pane.top, 1, pane.height);
+  if (pane.content > pane.height) {
+    const scale = (pane.height - HEADING) / pane.content;
+    fill(theme.idle, GUTTER - 5, pane.top + HEADING + pane.scroll * scale, 4, pane.height * scale);
+  }
   for (const heading of pane.headings) {
     const top = Math.max(pane.top - pane.scroll + heading.top, pane.top); // stays until the next covers it
     if (!inSight(top, HEADING)) continue;
@@ -169,10 +173,6 @@ function paintPane(pane) {
     write(pane.gpu ? heading.text : `CPU · ${heading.text}`, theme.text, 16, top + HEADING / 2 + 1, "600 11px");
   }
   fill(theme.line, 0, pane.top, view.width, 1);
-  if (pane.content > pane.height) {
-    const scale = pane.height / pane.content;
-    fill(theme.idle, GUTTER - 5, pane.top + pane.scroll * scale, 4, pane.height * scale);
-  }
 }
 
 // paintRows gathers boxes by fill first: to change the fill costs more than to draw a box.
@@ -217,7 +217,7 @@ function gatherBoxes(row, labelled) {
     const last = boxes.length - 3;
     if (last >= 0 && boxes[last + 1] === top && boxes[last] + boxes[last + 2] === left) boxes[last + 2] += width;
     else boxes.push(left, top, width);
-    if (width > 28) labelled.push({ event, left, top, width, dimmed: shade === DIMMED });
+    if (width > 36) labelled.push({ event, left, top, width, dimmed: shade === DIMMED });
     event = next;
   }
 }
