@@ -89,12 +89,13 @@ func TestSpellingsGiveTheSameResult(t *testing.T) {
 		"reordered keys":      replace(`\{("ph": "\w"), ("cat": "\w+"), (.*)\}(,?)\n`, "{$3, $2, $1}$4\n"),
 		"numbers as strings":  replace(`([ \[])(-?\d[\d.]*)([,\]}\n])`, `$1"$2"$3`),
 		"exponents":           replace(`("ts": \d+)`+`,`, "${1}0e-1,"),
-		"whole floats":        replace(`("(?:pid|tid|correlation|bytes|rank)": \d+)`, "$1.0"),
+		"whole floats":        replace(`("(?:pid|tid|correlation|bytes|rank|cupti_version)": \d+)`, "$1.0"),
 		"escapes":             replace(`aten::mm`, `\u0061ten::\u006dm`),
 		"categories of 2021":  strings.NewReplacer("cpu_op", "Operator", `"kernel"`, `"Kernel"`, "cuda_runtime\"", "Runtime\"", "gpu_memcpy", "Memcpy").Replace(sample(t)),
+		"null for missing":    replace(`"args": \{"device": 1,`, `"args": {"device": null, "otelgpu pid": null,`),
 		"trailing commas":     replace(`\}\}`, "},},"),
 		"words and no value":  replace(`"args": \{`, `"args": {, "bandwidth": inf, "Process Group Description": , `),
-		"wider than a window": replace(`"args": \{"Input`, `"args": {"Call stack": "`+strings.Repeat("x", 3*initialWindow)+`", "Input`),
+		"wider than a window": replace(`"args": \{"Input`, `"args": {"Call stack": "`+strings.Repeat("x", 3*usualWindow)+`", "Input`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if text == sample(t) {

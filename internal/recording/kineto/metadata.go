@@ -2,6 +2,7 @@ package kineto
 
 import (
 	"regexp"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -107,7 +108,7 @@ func version(key attribute.Key, text []byte) attribute.KeyValue {
 	if !versionNumber.Match(text) {
 		return attribute.KeyValue{}
 	}
-	return key.String(string(text))
+	return key.String(strings.TrimSuffix(string(text), ".0")) // 26.0 is 26 after a trip through floats
 }
 
 func count(key attribute.Key, text []byte) attribute.KeyValue {

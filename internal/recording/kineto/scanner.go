@@ -131,7 +131,7 @@ func (s *scanner) quoted() []byte {
 var endsWord = [256]bool{',': true, '}': true, ']': true, '"': true, ':': true, '{': true, '[': true}
 
 // scalar returns the text of a string, number or word, so that callers need not
-// care which was written. It skips an object or array, and returns nil.
+// care which was written. For null, an object or an array it returns nil.
 func (s *scanner) scalar() []byte {
 	var text []byte
 	switch s.peek() {
@@ -154,7 +154,9 @@ func (s *scanner) scalar() []byte {
 		for i < len(data) && data[i] > ' ' && !endsWord[data[i]] {
 			i++
 		}
-		text, s.pos = data[s.pos:i], i
+		if text, s.pos = data[s.pos:i], i; string(text) == "null" {
+			text = nil
+		}
 	}
 	if c := s.peek(); c != ',' && c != '}' && c != ']' {
 		s.fail(errSyntax)

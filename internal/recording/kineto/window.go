@@ -13,7 +13,11 @@ import (
 // MaxValue is the most bytes that one event, or one top-level value, may take.
 const MaxValue = 64 << 20
 
-const initialWindow = 256 << 10
+// A window grows from the first size to the second, and further only if it must.
+const (
+	firstWindow = 256
+	usualWindow = 256 << 10
+)
 
 var errValueSize = fmt.Errorf("%w: one event or metadata value is longer than %d MiB", timeline.ErrLimit, MaxValue>>20)
 
@@ -46,8 +50,8 @@ func (w *window) fill() bool {
 	case len(unread) >= MaxValue:
 		w.err = errValueSize
 		return false
-	case 2*len(unread) >= cap(w.data):
-		w.data = make([]byte, max(initialWindow, min(4*cap(w.data), MaxValue)))
+	case cap(w.data) < usualWindow || 2*len(unread) >= cap(w.data):
+		w.data = make([]byte, max(firstWindow, min(4*cap(w.data), MaxValue)))
 	}
 	w.data = w.data[:cap(w.data)]
 	kept := copy(w.data, unread)

@@ -17,8 +17,8 @@ const (
 	// from zero than any uptime.
 	EarliestDate = 1e17
 
-	// DefaultOrigin, the start of 2000 in UTC, is where a recording that has no
-	// date is put if its times cannot stay as they are.
+	// DefaultOrigin is the start of 2000 in UTC. A recording with no date is put
+	// there if its times cannot stay as they are.
 	DefaultOrigin = 946_684_800e9
 )
 

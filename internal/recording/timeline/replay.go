@@ -4,7 +4,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 
@@ -45,7 +44,7 @@ type replay struct {
 	Events
 	tables *Tables
 	lastID uint64
-	ends   []activity.RangeEvent // of the open ranges, the next one last
+	ends   pendingEnds
 }
 
 func (r *replay) left() int { return len(r.Ranges) + len(r.Calls) + len(r.Ops) + len(r.Allocations) }
@@ -72,7 +71,7 @@ func (r *replay) nextEnd() int64 {
 	if len(r.ends) == 0 {
 		return never
 	}
-	return r.ends[len(r.ends)-1].Time
+	return r.ends[0].Time
 }
 
 func (r *replay) fill(b *activity.Batch) {
@@ -109,8 +108,7 @@ func (r *replay) fillRanges(b *activity.Batch, until int64) {
 		case next == never || next > until:
 			return
 		case next == end:
-			last := len(r.ends) - 1
-			b.Ranges, r.ends = append(b.Ranges, r.ends[last]), r.ends[:last]
+			b.Ranges = append(b.Ranges, r.ends.take())
 		default:
 			b.Ranges, r.Ranges = append(b.Ranges, r.begin(&r.Ranges[0])), r.Ranges[1:]
 		}
@@ -137,9 +135,7 @@ func (r *replay) begin(from *Range) activity.RangeEvent {
 	if from.Kind == activity.Start {
 		end.Kind = activity.End
 	}
-	// Of ranges that end together, the one that began last ends first.
-	at := sort.Search(len(r.ends), func(i int) bool { return r.ends[i].Time < end.Time })
-	r.ends = slices.Insert(r.ends, at, end)
+	r.ends.add(end)
 	return event
 }
 

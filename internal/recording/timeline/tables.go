@@ -9,12 +9,14 @@ import (
 	"github.com/otelgpu/go-otelgpu/activity"
 )
 
-// References into Tables. The zero Text and AttributeSet are empty.
-type (
-	Text         uint32
-	AttributeSet uint32
-	ShapeID      uint32
-)
+// A Text refers to a string in Tables. The zero Text is empty.
+type Text uint32
+
+// An AttributeSet refers to a list in Tables. The zero AttributeSet is empty.
+type AttributeSet uint32
+
+// A ShapeID refers to a Shape in Tables.
+type ShapeID uint32
 
 // Tables stores each distinct string, attribute list and shape once.
 type Tables struct {
