@@ -186,12 +186,11 @@ func (e *gpuEngine) upload(values []float32) (cuda.DevicePtr, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer host.Free()
 	p, err := cuda.Alloc(len(host))
 	if err != nil {
 		return 0, err
 	}
-	return p, errors.Join(e.stream.CopyToDevice(p, stage(host, values)), e.stream.Synchronize())
+	return p, errors.Join(e.stream.CopyToDevice(p, stage(host, values)), e.stream.Synchronize(), host.Free())
 }
 
 func newWorkspace() (w *workspace, err error) {

@@ -41,10 +41,10 @@ func runServer(ctx context.Context, addr string) error {
 	if err != nil {
 		slog.Warn("there will be no GPU spans", "reason", err)
 	}
-	defer shutDown("GPU tracing", gpuTracer.Shutdown)
-
 	engine := loadEngine(ctx)
 	defer engine.Close()
+	// This runs first, so that the last records are collected while the GPU context exists.
+	defer shutDown("GPU tracing", gpuTracer.Shutdown)
 
 	mux := http.NewServeMux()
 	mux.Handle("POST /infer", inferHandler{engine})

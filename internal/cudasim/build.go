@@ -90,7 +90,7 @@ func (cfg Config) environment(libs *Libraries) []string {
 	// This machine's own GPUs and toolkit are no part of the simulated one.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "CUDA_") || strings.HasPrefix(v, "LD_LIBRARY_PATH=") ||
-			strings.HasPrefix(v, "CUDASIM_SETTINGS=")
+			strings.HasPrefix(v, "CUDASIM_SETTINGS=") || strings.HasPrefix(v, "OTELGPU_CUPTI_PATH=")
 	})
 	env = append(env, "LD_LIBRARY_PATH="+path, "CUDASIM_SETTINGS="+strings.Join(settings, ","))
 	return append(env, cfg.Env...)

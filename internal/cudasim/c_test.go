@@ -16,9 +16,9 @@ import (
 func compile(t testing.TB, libs *Libraries, source string, flags ...string) string {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), strings.TrimSuffix(source, ".c"))
-	args := append(flags, "-O1", "-g", "-pthread", "-Wall", "-Wextra", "-Werror", "-I", libs.Dir, "-o", out,
+	flags = append(flags, "-O1", "-g", "-pthread", "-Wall", "-Wextra", "-Werror", "-I", libs.Dir, "-o", out,
 		filepath.Join("testdata", source), "-L", libs.Dir, "-lcudasim", libs.CUPTI)
-	if text, err := exec.Command("cc", args...).CombinedOutput(); err != nil {
+	if text, err := exec.Command("cc", flags...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
 	return out

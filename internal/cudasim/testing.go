@@ -111,7 +111,8 @@ func runChild(tb testing.TB, env []string) {
 	}
 	cmd := exec.Command(self, childArguments(tb)...)
 	// By default the race detector sleeps for a second at exit.
-	cmd.Env = append(env, childVariable+"="+tb.Name(), "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	env = append(env, childVariable+"="+tb.Name(), "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	cmd.Env = env
 	dieWithParent(cmd)
 	runtime.LockOSThread() // the child dies with the thread that started it
 	out, err := cmd.CombinedOutput()
