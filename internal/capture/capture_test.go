@@ -59,7 +59,7 @@ func TestCoreRunsWithoutGo(t *testing.T) {
 		hello, _ := d.Hello()
 		if used != len(data) || hello != (stream.Hello{PID: uint32(cmd.Process.Pid), Driver: hello.Driver, CUPTI: 28}) || hello.Driver/1000 != 12 ||
 			len(b.Ops) != 1 || b.Ops[0].Name != "gemm" || len(b.Ranges) != 2 || b.Ranges[0].Name != name ||
-			len(b.Devices) != 1 || len(b.Losses) != 0 || b.Watermark == 0 {
+			len(b.Devices) != 1 || len(b.Losses) != 0 || b.Watermark < b.Ranges[1].Time {
 			t.Errorf("%d of the %s stream's %d bytes gave %+v and %+v", used, name, len(data), hello, b)
 		}
 	}

@@ -75,9 +75,10 @@ bool og_log_write(struct og_log *log, enum og_priority priority, struct og_heade
 	if (unread + frame->size + keep_free[priority] > OG_LOG_SIZE) return false;
 	if (!unread) atomic_store_explicit(&log->origin, head, memory_order_relaxed);
 
-	// The steady time shows on which side of a clock step the other was read.
+	// The steady time shows on which side of a clock step the other was read. For
+	// that it may lag by a tick, which makes it far cheaper to read.
 	struct og_stamp *stamp = (struct og_stamp *)(frame + 1);
-	stamp->steady = og_steady();
+	stamp->steady = og_clock(CLOCK_MONOTONIC_COARSE);
 	atomic_store_explicit(&log->writing_since, stamp->steady, memory_order_relaxed);
 	stamp->cupti = og_cupti_time();
 	stamp->thread = log->thread;

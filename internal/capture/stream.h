@@ -73,7 +73,8 @@ struct og_name_frame {
 };
 
 struct og_stamp {
-	int64_t cupti, steady;
+	int64_t cupti;
+	int64_t steady; // up to a timer tick early
 	uint64_t id;
 	uint32_t thread;
 	// A thread that was held up across a restart may log an event of the session

@@ -211,9 +211,12 @@ func TestCallsAroundAClockStep(t *testing.T) {
 }
 
 func TestRangesAroundAClockStep(t *testing.T) {
-	b := decode(t, begin, tick(100*ms, -30*ms), push(40*ms, t0+40*ms, "r", nil), pop(60*ms, t0+30*ms))
-	if b.Ranges[0].Time != t0+40*ms || b.Ranges[1].Time != t0+60*ms {
-		t.Errorf("ranges are %+v", b.Ranges)
+	for _, step := range []int64{-hour, -6 * ms, 6 * ms, hour} {
+		// The steady times lag by a tick of 4 ms.
+		b := decode(t, begin, tick(100*ms, step), push(36*ms, t0+40*ms, "r", nil), pop(56*ms, t0+60*ms+step))
+		if b.Ranges[0].Time != t0+40*ms || b.Ranges[1].Time != t0+60*ms {
+			t.Errorf("after a step of %v, ranges are %+v", time.Duration(step), b.Ranges)
+		}
 	}
 }
 

@@ -102,13 +102,14 @@ func (t *timeline) settle(steady int64) {
 	t.watermark = max(t.watermark, min(steady+t.fromSteady(), t.now))
 }
 
-// placeStamped places a time that was read along with the steady clock.
+// placeStamped places a time that was read just after the steady clock, or at
+// most a timer tick after: it takes the epoch that puts it soonest after that.
 func (t *timeline) placeStamped(cupti, steady int64) int64 {
 	best := cupti - t.current().shift
 	if len(t.epochs) > 1 {
-		want := steady + t.fromSteady()
+		earliest := steady + t.fromSteady() - minStep
 		for _, e := range t.epochs {
-			if at := cupti - e.shift; abs(at-want) < abs(best-want) {
+			if at := cupti - e.shift; uint64(at-earliest) < uint64(best-earliest) {
 				best = at
 			}
 		}

@@ -1,11 +1,11 @@
 // Hosts the core with no Go runtime, as an injection library does. It starts
 // before CUDA, and writes the stream to two files in turn, as if to a reader
 // that went away and came back.
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "core.h"
 
-#include "capture.h"
+#include <stdio.h>
+#include <unistd.h>
+
 #include "cudasim.h"
 
 static struct og_error error;
@@ -34,7 +34,14 @@ static void work(const char *name) {
 int main(int argc, char **argv) {
 	struct og_info info;
 	must(argc == 3 && og_load(NULL, false, &info, &error) && og_start(&error));
+
+	// CUPTI may keep an empty buffer for an idle thread, which the simulator never does.
+	uint8_t *idle;
+	size_t size, max_records;
+	og_buffer_requested(&idle, &size, &max_records);
+
 	work("first");
+	usleep(30000); // past the watermark's margin
 	must(og_collect(true, &error));
 	save_round(argv[1]);
 
