@@ -65,7 +65,10 @@ func TestNVIDIAsWalkerReadsOurBuffers(t *testing.T) {
 				equal(t, "kinds", len(slices.Compact(slices.Sorted(slices.Values(column(ours, 0))))), 14)
 
 				mustBind(path, map[string]any{"cuptiActivityGetNextRecord": &c.next})
-				equal(t, "records by NVIDIA's walker", c.delivered(), ours)
+				theirs := c.delivered()
+				if !slices.EqualFunc(theirs, ours, func(a, b record) bool { return &a[0] == &b[0] }) {
+					t.Errorf("NVIDIA's walker found kinds %v, and ours %v", column(theirs, 0), column(ours, 0))
+				}
 			})
 		})
 	}
