@@ -94,8 +94,10 @@ func (m *Mapper) addCall(c *activity.Call) {
 	l.due = l.call.Start
 }
 
+// nests reports whether one call may have been made by the other. A call with no
+// thread may have an untrue time too.
 func nests(a, b *activity.Call) bool {
-	return a.Thread == b.Thread && a.Start <= b.End && b.Start <= a.End
+	return a.Thread == 0 || b.Thread == 0 || a.Thread == b.Thread && a.Start <= b.End && b.Start <= a.End
 }
 
 func (m *Mapper) addOp(a *activity.Op) {
