@@ -273,6 +273,16 @@ func TestLightAndDark(t *testing.T) {
 	}
 }
 
+func TestCanvasStaysSharpOnAnotherScreen(t *testing.T) {
+	page := openService(t)
+	page.do(chromedp.EmulateViewport(windowWidth, windowHeight, chromedp.EmulateScale(2)))
+	page.preferScheme("dark") // an emulated scale alone does not make the browser look at media queries
+	page.do()
+	if got := eval[int](page, `canvas.width`); got != 2*windowWidth {
+		t.Errorf("the canvas is %d pixels wide, want %d", got, 2*windowWidth)
+	}
+}
+
 func TestNamesStayText(t *testing.T) {
 	p := reporttest.NewProcess(42).Misname()
 	p.Losses = []activity.Loss{{Reason: reporttest.HostileNames[1], Count: 1}}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -13,7 +14,8 @@ import (
 var (
 	pageFlag   = flag.String("page", "", "the HTML `file` that TestScreenshot shows")
 	pngFlag    = flag.String("png", "screenshot.png", "the `file` that TestScreenshot writes")
-	selectFlag = flag.String("select", "", "select the first match of this `search`, in place of the top kernel's longest run")
+	selectFlag = flag.String("select", "", "select a match of this `search`, in place of the top kernel's longest run")
+	matchFlag  = flag.Int("match", 1, "the `number` of the match to select")
 	keysFlag   = flag.String("keys", "", "`keys` to press after selecting, such as sss to zoom out")
 	tabFlag    = flag.String("tab", "1", "the `number` of the tab to show, from 1")
 	schemeFlag = flag.String("scheme", "light", "light or dark")
@@ -30,10 +32,10 @@ func TestScreenshot(t *testing.T) {
 	}
 	page := openFile(t, path)
 	page.preferScheme(*schemeFlag)
-	page.do(chromedp.EmulateViewport(windowWidth, windowHeight, chromedp.EmulateScale(*scaleFlag)))
+	page.do(chromedp.EmulateViewport(windowWidth, windowHeight, chromedp.EmulateScale(*scaleFlag)), chromedp.Reload())
 	switch {
 	case *selectFlag != "":
-		page.search(*selectFlag + kb.Enter + kb.Escape)
+		page.search(*selectFlag + strings.Repeat(kb.Enter, *matchFlag) + kb.Escape)
 	case len(page.texts("tbody tr")) > 0:
 		page.click("tbody tr")
 		page.search(kb.Escape) // ends the search, which dims all else

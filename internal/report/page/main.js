@@ -17,6 +17,15 @@ function resize() {
   paint(); // at once, since resizing has cleared the canvas
 }
 
+// A window that moves to another screen keeps its size, but needs other pixels.
+function followResolution() {
+  const onChange = () => {
+    resize();
+    followResolution();
+  };
+  matchMedia(`(resolution: ${devicePixelRatio}dppx)`).addEventListener("change", onChange, { once: true });
+}
+
 byId("overview").textContent = data.overview;
 if (splitTotal(data.split) > 0) {
   byId("split").append(splitLegend(data.split), splitBar(data.split));
@@ -31,4 +40,5 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", applyTheme
 
 applyTheme();
 showMatchCount();
+followResolution();
 new ResizeObserver(resize).observe(canvas);

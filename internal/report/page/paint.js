@@ -112,17 +112,27 @@ function paintRuler() {
 // The overview shows how busy the streams were over the whole run, and which part is in view.
 const overviewTimeAt = (x) => ((x - GUTTER) / plotWidth()) * (extent + 2 * margin) - margin;
 const overviewX = (time) => GUTTER + ((time + margin) / (extent + 2 * margin)) * plotWidth();
-let activity = new Float32Array(0);
+let activity = new Path2D();
 
 function measureActivity() {
-  activity = new Float32Array(Math.ceil(plotWidth()));
+  const levels = new Float32Array(Math.ceil(plotWidth()));
   for (let i = 0; i < eventCount; i++) {
     if (!shapeOf(i).isOperation) continue;
     const [left, right] = [overviewX(starts[i]) - GUTTER, overviewX(ends[i]) - GUTTER];
-    for (let x = Math.floor(left); x < right; x++) activity[x] += Math.min(right, x + 1) - Math.max(left, x);
+    for (let x = Math.floor(left); x < right; x++) levels[x] += Math.min(right, x + 1) - Math.max(left, x);
   }
-  const devices = new Set(panes[1].tracks.map((track) => track.group)).size;
-  activity = activity.map((level) => level / (devices || 1));
+  const devices = new Set(panes[1].tracks.map((track) => track.group)).size || 1;
+  const bottom = OVERVIEW - 1;
+  activity = new Path2D();
+  activity.moveTo(GUTTER, bottom);
+  let last = 0;
+  [...levels, 0].forEach((level, x) => {
+    const height = Math.ceil(Math.min(level / devices, 1) * (OVERVIEW - 8));
+    if (height === last) return;
+    activity.lineTo(GUTTER + x, bottom - last);
+    activity.lineTo(GUTTER + x, bottom - height);
+    last = height;
+  });
 }
 
 function paintOverview() {
@@ -130,12 +140,10 @@ function paintOverview() {
   write("GPU activity", theme.muted, 16, OVERVIEW / 2);
   const [left, right] = [overviewX(view.from), overviewX(view.to)];
   context.fillStyle = theme.busy;
-  activity.forEach((level, x) => {
-    const height = Math.ceil(Math.min(level, 1) * (OVERVIEW - 8));
-    context.globalAlpha = GUTTER + x + 1 >= left && GUTTER + x <= right ? 0.85 : 0.3;
-    if (height > 0) context.fillRect(GUTTER + x, OVERVIEW - 1 - height, 1, height);
-  });
+  context.globalAlpha = 0.3;
+  context.fill(activity);
   context.globalAlpha = 1;
+  clipped(left, 0, right - left, OVERVIEW, () => context.fill(activity));
   fill(theme.line, 0, OVERVIEW - 1, view.width, 1);
   if (viewSpan() >= extent) return;
   context.strokeStyle = theme.accent;
