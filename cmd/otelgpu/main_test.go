@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
+	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
 	"github.com/otelgpu/go-otelgpu/internal/testenv"
 )
 
@@ -61,6 +64,23 @@ func succeed(t *testing.T, cmd *exec.Cmd) string {
 func TestVersionComesFromTheLinker(t *testing.T) {
 	if got := succeed(t, command(t, "version")); !strings.HasPrefix(got, "otelgpu "+testVersion+" ") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestSpansAloneGoToStandardOutput(t *testing.T) {
+	var trace bytes.Buffer
+	if _, err := kinetotest.Write(&trace, kinetotest.Options{KernelsPerStep: 9}); err != nil {
+		t.Fatal(err)
+	}
+	cmd := command(t, "import", "--detail=summary", "--output", "-", "-")
+	cmd.Stdin = &trace
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	spans, err := otlptest.ReadLines(bytes.NewReader(out))
+	if err != nil || !slices.ContainsFunc(spans, func(s otlptest.Span) bool { return s.Attributes.Int("gpu.summary.op_count") == 10 }) {
+		t.Errorf("got %v from:\n%s", err, out)
 	}
 }
 

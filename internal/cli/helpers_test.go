@@ -25,22 +25,25 @@ func TestMain(m *testing.M) {
 type result struct {
 	status         int
 	stdout, stderr string
+	output         string
 }
 
 // execute runs a command line in this process.
 func execute(t *testing.T, stdin io.Reader, args ...string) result {
 	t.Helper()
-	stdout, err := os.Create(filepath.Join(t.TempDir(), "stdout"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer stdout.Close()
-	defer func(saved *os.File) { os.Stdout = saved }(os.Stdout)
-	os.Stdout = stdout // where the file name "-" leads
+	var stdout, stderr strings.Builder
+	status := Main(t.Context(), args, stdin, &stdout, &stderr)
+	return result{status: status, stdout: stdout.String(), stderr: stderr.String()}
+}
 
-	var stderr strings.Builder
-	status := Main(t.Context(), args, stdin, stdout, &stderr)
-	return result{status, readFile(t, stdout.Name()), stderr.String()}
+// importToFile runs import with --output, and keeps what that wrote.
+func importToFile(t *testing.T, stdin io.Reader, args ...string) result {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "spans.jsonl")
+	r := execute(t, stdin, append([]string{"import", "--output", path}, args...)...)
+	content, _ := os.ReadFile(path) // a failure shows in the status
+	r.output = string(content)
+	return r
 }
 
 // want checks the exit status, and that standard error holds each message.
@@ -57,10 +60,9 @@ func (r result) want(t *testing.T, status int, messages ...string) result {
 	return r
 }
 
-// spans reads what --output=- wrote.
 func (r result) spans(t *testing.T) []otlptest.Span {
 	t.Helper()
-	spans, err := otlptest.ReadLines(strings.NewReader(r.stdout))
+	spans, err := otlptest.ReadLines(strings.NewReader(r.output))
 	if err != nil || len(spans) == 0 {
 		t.Fatalf("got %d spans and %v; stderr:\n%s", len(spans), err, r.stderr)
 	}

@@ -50,7 +50,7 @@ func TestImportFolder(t *testing.T) {
 	writeFile(t, folder, "config.json", []byte(`{"lr": 0.1}`))
 	writeFile(t, folder, "_SUCCESS", nil)
 
-	spans := execute(t, nil, "import", "--output=-", folder).want(t, statusDone, "skipped", "config.json", "rank0.json already").spans(t)
+	spans := importToFile(t, nil, folder).want(t, statusDone, "skipped", "config.json", "rank0.json already").spans(t)
 	if got, want := operationsBy(spans, "gpu.rank"), map[int64]int64{0: 10, 1: 10}; !maps.Equal(got, want) {
 		t.Errorf("operations by rank are %v, want %v", got, want)
 	}
@@ -66,7 +66,7 @@ func TestImportFolder(t *testing.T) {
 
 func TestOneBadFileCostsOnlyItself(t *testing.T) {
 	folder := t.TempDir()
-	got := execute(t, nil, "import", "--output=-",
+	got := importToFile(t, nil,
 		writeFile(t, folder, "empty\x1b.json", nil),
 		writeFile(t, folder, "good.json", smallTrace(t, 3)),
 		writeFile(t, folder, "my run.nsys-rep", []byte("NVIDIA Tegra Profiler Report 2025")),
@@ -90,9 +90,9 @@ func TestFailedImportKeepsOldFiles(t *testing.T) {
 
 func TestSameEventsGiveTheSameSpans(t *testing.T) {
 	text := smallTrace(t, 0)
-	want := execute(t, bytes.NewReader(text), "import", "--output=-", "-").spans(t)
+	want := importToFile(t, bytes.NewReader(text), "-").spans(t)
 	path := writeFile(t, t.TempDir(), "renamed", bytes.ReplaceAll(text, []byte("\n"), nil))
-	if diff := cmp.Diff(want, execute(t, nil, "import", "--output=-", path).spans(t)); diff != "" {
+	if diff := cmp.Diff(want, importToFile(t, nil, path).spans(t)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -101,9 +101,9 @@ func TestNowShiftsAllFilesAlike(t *testing.T) {
 	folder := t.TempDir()
 	writeFile(t, folder, "a.json", smallTrace(t, 0))
 	writeFile(t, folder, "b.json", bytes.Replace(smallTrace(t, 1), []byte("1767225600000000000"), []byte("1767225607000000000"), 1))
-	want := execute(t, nil, "import", "--output=-", "--detail=all", folder).spans(t)
+	want := importToFile(t, nil, "--detail=all", folder).spans(t)
 	before := time.Now().UnixNano()
-	got := execute(t, nil, "import", "--output=-", "--detail=all", "--now", folder).spans(t)
+	got := importToFile(t, nil, "--detail=all", "--now", folder).spans(t)
 	after := time.Now().UnixNano()
 
 	shift, last := got[0].Start-want[0].Start, int64(0)
@@ -123,7 +123,7 @@ func TestNowShiftsAllFilesAlike(t *testing.T) {
 func TestTraceparentFlag(t *testing.T) {
 	unsampled := strings.TrimSuffix(traceparent, "01") + "00"
 	for _, parent := range []string{traceparent, unsampled} {
-		for _, span := range execute(t, bytes.NewReader(smallTrace(t, 0)), "import", "--output=-", "--traceparent", parent, "-").spans(t) {
+		for _, span := range importToFile(t, bytes.NewReader(smallTrace(t, 0)), "--traceparent", parent, "-").spans(t) {
 			if span.TraceID != remoteTrace || span.ParentID == "" || span.Name == "ProfilerStep#0" && span.ParentID != remoteSpan {
 				t.Fatalf("%s is in trace %s under %q", span.Name, span.TraceID, span.ParentID)
 			}
@@ -143,14 +143,14 @@ func TestRangeNamesJoinTraces(t *testing.T) {
 			{"ph":"X","cat":"kernel","name":"other","pid":0,"tid":7,"ts":60,"dur":5,"args":{"correlation":2}}]`),
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := execute(t, bytes.NewReader(content), "import", "--output=-", "-").want(t, statusDone)
+			got := importToFile(t, bytes.NewReader(content), "-").want(t, statusDone)
 			spans := slices.DeleteFunc(got.spans(t), func(s otlptest.Span) bool { return s.TraceID != remoteTrace })
 			decode := slices.IndexFunc(spans, func(s otlptest.Span) bool { return s.Name == "decode" })
 			ops := slices.DeleteFunc(slices.Clone(spans), func(s otlptest.Span) bool { return s.Attributes.Int("gpu.op.count") == 0 })
 			if decode < 0 || spans[decode].ParentID != remoteSpan || len(ops) != 1 || ops[0].ParentID != spans[decode].SpanID {
 				t.Errorf("the request's trace holds %+v", spans)
 			}
-			if strings.Contains(got.stdout, "PRIVATE-CANARY") {
+			if strings.Contains(got.output, "PRIVATE-CANARY") {
 				t.Error("private metadata got out")
 			}
 		})
@@ -159,7 +159,7 @@ func TestRangeNamesJoinTraces(t *testing.T) {
 
 func TestResource(t *testing.T) {
 	resourceOf := func() otlptest.Attributes {
-		return execute(t, bytes.NewReader(smallTrace(t, 2)), "import", "--output=-", "-").spans(t)[0].Resource
+		return importToFile(t, bytes.NewReader(smallTrace(t, 2)), "-").spans(t)[0].Resource
 	}
 	want := otlptest.Attributes{
 		"service.name": "pytorch-profiler", "process.pid": int64(4102), "gpu.rank": int64(2), "gpu.world_size": int64(8),
@@ -180,7 +180,7 @@ func TestBackend(t *testing.T) {
 	old := bytes.Replace(smallTrace(t, 0), []byte("1767225600000000000"), []byte("1600000000000000000"), 1)
 	path := writeFile(t, t.TempDir(), "trace.json", old)
 	receiver := startReceiver(t)
-	both := execute(t, nil, "import", "--endpoint", receiver.GRPCEndpoint(), "--output=-", path).want(t, statusDone, "days old", "--now")
+	both := importToFile(t, nil, "--endpoint", receiver.GRPCEndpoint(), path).want(t, statusDone, "days old", "--now")
 	if diff := cmp.Diff(both.spans(t), receiver.Spans()); diff != "" {
 		t.Error(diff)
 	}
@@ -190,7 +190,7 @@ func TestBackend(t *testing.T) {
 	if got := execute(t, nil, "import", "--now", path).want(t, statusDone); got.stdout != "" || strings.Contains(got.stderr, "old") {
 		t.Errorf("stdout:\n%s\nstderr:\n%s", got.stdout, got.stderr)
 	}
-	execute(t, nil, "import", "--output=-", path).want(t, statusDone)
+	importToFile(t, nil, path).want(t, statusDone)
 	t.Setenv("OTEL_SDK_DISABLED", "true")
 	execute(t, nil, "import", path).want(t, statusDone, "OTEL_SDK_DISABLED")
 	if got := len(receiver.Spans()); got != 2*sent {
@@ -206,7 +206,7 @@ func TestBackendThatRefusesFailsTheImport(t *testing.T) {
 
 func TestChromeOutputImportsAgain(t *testing.T) {
 	operations := func(args ...string) (ops []otlptest.Span) {
-		for _, s := range execute(t, nil, append([]string{"import", "--detail=all", "--output=-"}, args...)...).want(t, statusDone).spans(t) {
+		for _, s := range importToFile(t, nil, append([]string{"--detail=all"}, args...)...).want(t, statusDone).spans(t) {
 			if s.Attributes.Int("gpu.op.count") > 0 {
 				ops = append(ops, otlptest.Span{Name: s.Name, Start: s.Start, End: s.End, Attributes: otlptest.Attributes{
 					"pid": s.Resource["process.pid"], "correlation": s.Attributes["gpu.correlation.id"], "bytes": s.Attributes["gpu.op.bytes"],
@@ -255,7 +255,7 @@ func TestPipelineTakesProcessesConcurrently(t *testing.T) {
 	if err := p.finish(t.Context()); err != nil || !strings.Contains(messages.String(), "80 GPU operations") {
 		t.Fatalf("got %v and %q", err, messages.String())
 	}
-	counts := operationsBy(result{stdout: readFile(t, flags.output)}.spans(t), "gpu.rank")
+	counts := operationsBy(result{output: readFile(t, flags.output)}.spans(t), "gpu.rank")
 	for rank := range int64(processes) {
 		if counts[rank] != 10 {
 			t.Errorf("rank %d has %d operations", rank, counts[rank])
