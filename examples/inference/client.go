@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
@@ -16,6 +14,9 @@ import (
 
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 	"go.opentelemetry.io/otel/codes"
+
+	"github.com/otelgpu/go-otelgpu/examples/internal/model"
+	"github.com/otelgpu/go-otelgpu/examples/internal/telemetry"
 )
 
 // A workload is what the client sends.
@@ -28,16 +29,16 @@ type client struct {
 	http  *http.Client
 	url   string
 	load  workload
-	model model
+	model model.Model
 }
 
 // runClient stops at the first request that fails.
 func runClient(ctx context.Context, addr string, load workload) error {
-	stopTelemetry, err := startTelemetry(ctx, "inference-client")
+	sdk, err := telemetry.Start(ctx, "inference-client")
 	if err != nil {
 		return err
 	}
-	defer shutDown("telemetry", stopTelemetry)
+	defer telemetry.ShutDown("telemetry", sdk.Shutdown)
 
 	transport := &http.Transport{MaxIdleConnsPerHost: load.concurrency}
 	c := client{
@@ -45,7 +46,7 @@ func runClient(ctx context.Context, addr string, load workload) error {
 		http:  &http.Client{Transport: otelhttp.NewTransport(transport), Timeout: time.Minute},
 		url:   "http://" + addr + "/infer",
 		load:  load,
-		model: newModel(),
+		model: model.New(),
 	}
 
 	ctx, fail := context.WithCancelCause(ctx)
@@ -69,11 +70,11 @@ func runClient(ctx context.Context, addr string, load workload) error {
 
 // classify starts a trace, and sends one request of random inputs within it.
 func (c client) classify(ctx context.Context, seed uint64) error {
-	inputs := noise(rand.New(rand.NewPCG(seed, 0)), c.load.rows*features, 1)
+	inputs := model.RandomInputs(seed, c.load.rows)
 
 	ctx, span := tracer.Start(ctx, "classify")
 	began := time.Now()
-	answer, err := c.post(ctx, inferRequest{splitRows(inputs, features)})
+	answer, err := c.post(ctx, inferRequest{splitRows(inputs, model.Features)})
 	took := time.Since(began).Round(10 * time.Microsecond)
 	if err != nil {
 		span.SetStatus(codes.Error, err.Error())
@@ -84,7 +85,7 @@ func (c client) classify(ctx context.Context, seed uint64) error {
 	}
 
 	if c.load.check {
-		if err := compare(slices.Concat(answer.Probabilities...), c.model.forward(inputs)); err != nil {
+		if err := model.Compare(slices.Concat(answer.Probabilities...), c.model.Forward(inputs)); err != nil {
 			return fmt.Errorf("%q gave a wrong answer: %w", answer.Device, err)
 		}
 	}
@@ -116,17 +117,4 @@ func (c client) post(ctx context.Context, request inferRequest) (*inferResponse,
 		return nil, fmt.Errorf("reading the answer: %w", err)
 	}
 	return &answer, nil
-}
-
-// compare allows for a GPU rounding differently from a CPU.
-func compare(got, want []float32) error {
-	if len(got) != len(want) {
-		return fmt.Errorf("%d probabilities, not %d", len(got), len(want))
-	}
-	for i := range got {
-		if d := math.Abs(float64(got[i] - want[i])); d > 1e-4 || math.IsNaN(d) {
-			return fmt.Errorf("probability %d is %g, not %g", i, got[i], want[i])
-		}
-	}
-	return nil
 }

@@ -9,7 +9,7 @@
 //
 // Tracing the GPU takes three things: otelgpu.Start in server.go, otelgpu.Do
 // around the GPU work there, and, if you want its parts named, the NVTX ranges in
-// gpu.go. The rest is an ordinary service with OpenTelemetry.
+// ../internal/model/gpu.go. The rest is an ordinary service with OpenTelemetry.
 package main
 
 import (

@@ -16,35 +16,29 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelgpu/go-otelgpu/examples/internal/model"
+	"github.com/otelgpu/go-otelgpu/examples/internal/telemetry"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 )
 
 var tracer = otel.Tracer("github.com/otelgpu/go-otelgpu/examples/inference")
 
-// An engine runs the model. In your service this is ONNX Runtime, TensorRT or the like.
-type engine interface {
-	Device() string
-	// Forward maps rows of features to rows of class probabilities.
-	Forward(ctx context.Context, inputs []float32) ([]float32, error)
-	Close() error
-}
-
 func runServer(ctx context.Context, addr string) error {
-	stopTelemetry, err := startTelemetry(ctx, "inference")
+	sdk, err := telemetry.Start(ctx, "inference")
 	if err != nil {
 		return err
 	}
-	defer shutDown("telemetry", stopTelemetry)
+	defer telemetry.ShutDown("telemetry", sdk.Shutdown)
 
 	// An error here is no reason to stop serving: gpuTracer then does nothing.
 	gpuTracer, err := otelgpu.Start(ctx)
 	if err != nil {
 		slog.Warn("there will be no GPU spans", "reason", err)
 	}
-	engine := loadEngine(ctx)
+	engine := model.Load(ctx)
 	defer engine.Close()
 	// This runs first, so that the last records are collected while the GPU context exists.
-	defer shutDown("GPU tracing", gpuTracer.Shutdown)
+	defer telemetry.ShutDown("GPU tracing", gpuTracer.Shutdown)
 
 	mux := http.NewServeMux()
 	mux.Handle("POST /infer", inferHandler{engine})
@@ -53,7 +47,7 @@ func runServer(ctx context.Context, addr string) error {
 	if err != nil {
 		return err
 	}
-	defer shutDown("the server", server.Shutdown)
+	defer telemetry.ShutDown("the server", server.Shutdown)
 	fmt.Printf("listening on %s, computing on %s\n", listener.Addr(), engine.Device())
 
 	failed := make(chan error, 1)
@@ -66,24 +60,6 @@ func runServer(ctx context.Context, addr string) error {
 	}
 }
 
-// loadEngine has a trace of its own, since copying the weights is GPU work too.
-func loadEngine(ctx context.Context) engine {
-	ctx, span := tracer.Start(ctx, "load model")
-	defer span.End()
-
-	m := newModel()
-	var gpu *gpuEngine
-	err := otelgpu.Do(ctx, func() (err error) {
-		gpu, err = newGPUEngine(m)
-		return err
-	})
-	if err != nil {
-		slog.Warn("computing on the CPU", "reason", err)
-		return cpuEngine{m}
-	}
-	return gpu
-}
-
 type inferRequest struct {
 	Inputs [][]float32 `json:"inputs"`
 }
@@ -93,7 +69,7 @@ type inferResponse struct {
 	Probabilities [][]float32 `json:"probabilities"`
 }
 
-type inferHandler struct{ engine engine }
+type inferHandler struct{ engine model.Engine }
 
 func (h inferHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	inputs, err := readInputs(w, r)
@@ -108,13 +84,13 @@ func (h inferHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	if err := json.NewEncoder(w).Encode(inferResponse{h.engine.Device(), splitRows(outputs, classes)}); err != nil {
+	if err := json.NewEncoder(w).Encode(inferResponse{h.engine.Device(), splitRows(outputs, model.Classes)}); err != nil {
 		slog.WarnContext(r.Context(), "the answer was not sent", "error", err)
 	}
 }
 
 func (h inferHandler) forward(ctx context.Context, inputs []float32) (outputs []float32, err error) {
-	ctx, span := tracer.Start(ctx, "forward", trace.WithAttributes(attribute.Int("rows", len(inputs)/features)))
+	ctx, span := tracer.Start(ctx, "forward", trace.WithAttributes(attribute.Int("rows", len(inputs)/model.Features)))
 	defer span.End()
 
 	// What this goroutine launches on the GPU inside Do appears under the span in ctx.
@@ -136,13 +112,13 @@ func readInputs(w http.ResponseWriter, r *http.Request) ([]float32, error) {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBytes)).Decode(&request); err != nil {
 		return nil, fmt.Errorf("reading the request: %w", err)
 	}
-	if n := len(request.Inputs); n < 1 || n > maxRows {
-		return nil, fmt.Errorf("inputs has %d rows; it must have 1 to %d", n, maxRows)
+	if n := len(request.Inputs); n < 1 || n > model.MaxRows {
+		return nil, fmt.Errorf("inputs has %d rows; it must have 1 to %d", n, model.MaxRows)
 	}
 	var inputs []float32
 	for i, row := range request.Inputs {
-		if len(row) != features {
-			return nil, fmt.Errorf("row %d has %d features; it must have %d", i, len(row), features)
+		if len(row) != model.Features {
+			return nil, fmt.Errorf("row %d has %d features; it must have %d", i, len(row), model.Features)
 		}
 		if max(slices.Max(row), -slices.Min(row)) > maxFeature {
 			return nil, fmt.Errorf("row %d has a feature beyond ±%g", i, maxFeature)
@@ -150,4 +126,8 @@ func readInputs(w http.ResponseWriter, r *http.Request) ([]float32, error) {
 		inputs = append(inputs, row...)
 	}
 	return inputs, nil
+}
+
+func splitRows(values []float32, width int) [][]float32 {
+	return slices.Collect(slices.Chunk(values, width))
 }

@@ -1,22 +1,24 @@
-package main
+// Package model is the small neural network that the examples serve, on a GPU or
+// else on the CPU. In your service this is ONNX Runtime, TensorRT or the like.
+package model
 
 import (
-	"context"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 )
 
-// The model's shape, and the most rows that one request may hold.
+// The model's shape, and the most rows that one pass may take.
 const (
-	features = 64
+	Features = 64
 	hidden   = 256
-	classes  = 10
-	maxRows  = 256
+	Classes  = 10
+	MaxRows  = 256
 )
 
-// A model is a stack of dense layers. ReLU follows each but the last, which softmax follows.
-type model []layer
+// A Model is a stack of dense layers. ReLU follows each but the last, which softmax follows.
+type Model []layer
 
 type layer struct {
 	name            string
@@ -24,14 +26,19 @@ type layer struct {
 	weights, bias   []float32 // weights has a row for each input
 }
 
-// newModel returns an untrained model that is the same in every process.
-func newModel() model {
+// New returns an untrained model that is the same in every process.
+func New() Model {
 	random := rand.New(rand.NewPCG(1, 2))
 	newLayer := func(name string, inputs, outputs int) layer {
 		scale := math.Sqrt(2 / float64(inputs))
 		return layer{name, inputs, outputs, noise(random, inputs*outputs, scale), noise(random, outputs, scale)}
 	}
-	return model{newLayer("embed", features, hidden), newLayer("mix", hidden, hidden), newLayer("score", hidden, classes)}
+	return Model{newLayer("embed", Features, hidden), newLayer("mix", hidden, hidden), newLayer("score", hidden, Classes)}
+}
+
+// RandomInputs returns rows of features.
+func RandomInputs(seed uint64, rows int) []float32 {
+	return noise(rand.New(rand.NewPCG(seed, 0)), rows*Features, 1)
 }
 
 func noise(random *rand.Rand, n int, scale float64) []float32 {
@@ -42,14 +49,10 @@ func noise(random *rand.Rand, n int, scale float64) []float32 {
 	return values
 }
 
-func splitRows(values []float32, width int) [][]float32 {
-	return slices.Collect(slices.Chunk(values, width))
-}
-
-// forward computes on the CPU what the kernels of model.ptx do on the GPU.
-func (m model) forward(inputs []float32) []float32 {
+// Forward computes on the CPU what the kernels of model.ptx do on the GPU.
+func (m Model) Forward(inputs []float32) []float32 {
 	var outputs []float32
-	for row := range slices.Chunk(inputs, features) {
+	for row := range slices.Chunk(inputs, Features) {
 		for _, l := range m[:len(m)-1] {
 			row = relu(l.linear(row))
 		}
@@ -87,12 +90,15 @@ func softmax(values []float32) []float32 {
 	return values
 }
 
-// cpuEngine serves when there is no GPU.
-type cpuEngine struct{ model model }
-
-func (cpuEngine) Device() string { return "the CPU" }
-func (cpuEngine) Close() error   { return nil }
-
-func (e cpuEngine) Forward(_ context.Context, inputs []float32) ([]float32, error) {
-	return e.model.forward(inputs), nil
+// Compare allows for a GPU rounding differently from a CPU.
+func Compare(got, want []float32) error {
+	if len(got) != len(want) {
+		return fmt.Errorf("%d probabilities, not %d", len(got), len(want))
+	}
+	for i := range got {
+		if d := math.Abs(float64(got[i] - want[i])); d > 1e-4 || math.IsNaN(d) {
+			return fmt.Errorf("probability %d is %g, not %g", i, got[i], want[i])
+		}
+	}
+	return nil
 }

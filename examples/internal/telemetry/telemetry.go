@@ -1,4 +1,6 @@
-package main
+// Package telemetry sets up the OpenTelemetry SDK for the examples' own spans and
+// metrics. Nothing here is for otelgpu: if your service has such code, keep it.
+package telemetry
 
 import (
 	"cmp"
@@ -23,12 +25,17 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// startTelemetry sets up the OpenTelemetry SDK for the program's own spans and
-// metrics. Nothing here is for otelgpu: if your service has such code, keep it.
-func startTelemetry(ctx context.Context, service string) (stop func(context.Context) error, err error) {
+// An SDK is the global providers, running.
+type SDK struct {
+	Resource *resource.Resource
+	Shutdown func(context.Context) error
+}
+
+// Start sends telemetry where the standard OTEL_* variables say, or else to localhost.
+func Start(ctx context.Context, service string) (*SDK, error) {
 	otel.SetTextMapPropagator(propagation.TraceContext{})
 	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
-		return func(context.Context) error { return nil }, nil
+		return &SDK{Shutdown: func(context.Context) error { return nil }}, nil
 	}
 
 	res, err := resource.New(ctx,
@@ -59,7 +66,8 @@ func startTelemetry(ctx context.Context, service string) (stop func(context.Cont
 	traces, metrics := sdktrace.NewTracerProvider(traceOptions...), sdkmetric.NewMeterProvider(metricOptions...)
 	otel.SetTracerProvider(traces)
 	otel.SetMeterProvider(metrics)
-	return func(ctx context.Context) error { return errors.Join(traces.Shutdown(ctx), metrics.Shutdown(ctx)) }, nil
+	stop := func(ctx context.Context) error { return errors.Join(traces.Shutdown(ctx), metrics.Shutdown(ctx)) }
+	return &SDK{res, stop}, nil
 }
 
 // The exporters read the OTEL_EXPORTER_OTLP_* variables themselves, but leave the
@@ -104,9 +112,9 @@ func route(signal string) (overHTTP, local bool) {
 	return err == nil && (strings.Trim(u.Path, "/") != "" || u.Port() == "4318"), endpoint == ""
 }
 
-// shutDown gives one part of the program a few seconds to finish. Losing the last
+// ShutDown gives one part of the program a few seconds to finish. Losing the last
 // telemetry is worth a warning, but does not make the program fail.
-func shutDown(what string, stop func(context.Context) error) {
+func ShutDown(what string, stop func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	if err := stop(ctx); err != nil {

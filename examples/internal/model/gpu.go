@@ -1,4 +1,4 @@
-package main
+package model
 
 import (
 	"context"
@@ -47,7 +47,7 @@ type workspace struct {
 	done    cuda.Event
 }
 
-// Forward implements engine.
+// Forward implements Engine.
 func (e *gpuEngine) Forward(ctx context.Context, inputs []float32) ([]float32, error) {
 	var w *workspace
 	select {
@@ -57,8 +57,8 @@ func (e *gpuEngine) Forward(ctx context.Context, inputs []float32) ([]float32, e
 		return nil, ctx.Err()
 	}
 
-	rows := len(inputs) / features
-	result := w.host[:rows*classes*floatSize]
+	rows := len(inputs) / Features
+	result := w.host[:rows*Classes*floatSize]
 	err := e.context.Do(func() error {
 		in, out := w.in, w.out
 		if err := e.stream.CopyToDevice(in, stage(w.host, inputs)); err != nil {
@@ -122,14 +122,14 @@ func stage(h cuda.HostMemory, values []float32) cuda.HostMemory {
 	return h
 }
 
-// Device implements engine.
+// Device implements Engine.
 func (e *gpuEngine) Device() string { return e.device.Name }
 
-// Close implements engine. The context takes all that was made in it along.
+// Close implements Engine. The context takes all that was made in it along.
 func (e *gpuEngine) Close() error { return e.device.ReleaseContext() }
 
 // newGPUEngine loads the model on the first GPU.
-func newGPUEngine(m model) (*gpuEngine, error) {
+func newGPUEngine(m Model) (*gpuEngine, error) {
 	if err := cuda.Init(); err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func newGPUEngine(m model) (*gpuEngine, error) {
 	return e, nil
 }
 
-func (e *gpuEngine) load(m model) error {
+func (e *gpuEngine) load(m Model) error {
 	module, err := cuda.LoadPTX(ptx)
 	if err != nil {
 		return err
@@ -194,7 +194,7 @@ func (e *gpuEngine) upload(values []float32) (cuda.DevicePtr, error) {
 }
 
 func newWorkspace() (w *workspace, err error) {
-	const size = maxRows * max(features, hidden, classes) * floatSize
+	const size = MaxRows * max(Features, hidden, Classes) * floatSize
 	w = new(workspace)
 	if w.host, err = cuda.AllocHost(size); err != nil {
 		return nil, err

@@ -1,10 +1,9 @@
 //go:build linux && cgo
 
-package main
+package model
 
 import (
 	"math"
-	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -32,17 +31,17 @@ func TestPTXAssembles(t *testing.T) {
 func TestTheGPUEngineAgreesWithTheCPU(t *testing.T) {
 	cudasim.Run(t, cudasim.Config{}, func(gpu *cudasim.GPU) {
 		gpu.Compute(func(op cudasim.Op, param func(int) unsafe.Pointer) { parseKernel(op.Name).launch(op, param) })
-		m := newModel()
+		m := New()
 		engine, err := newGPUEngine(m)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer engine.Close()
 
-		inputs := noise(rand.New(rand.NewPCG(3, 4)), 3*features, 1)
+		inputs := RandomInputs(3, 3)
 		got, err := engine.Forward(t.Context(), inputs)
 		if err == nil {
-			err = compare(got, m.forward(inputs))
+			err = Compare(got, m.Forward(inputs))
 		}
 		if err != nil {
 			t.Error(err)
