@@ -56,6 +56,7 @@ type GPU struct {
 	intern           func(string) uintptr
 	launch           func([]cOp, int) uint32
 	launchFromThread func([]cOp, int) uint32
+	launchEach       func([]cOp, int)
 	bulk             func([]cOp, int, int)
 	call             func(string) uint32
 	graph            func([]cOp, int) uintptr
@@ -82,6 +83,7 @@ func Open() (*GPU, error) {
 		"cudasim_intern":             &g.intern,
 		"cudasim_launch":             &g.launch,
 		"cudasim_launch_from_thread": &g.launchFromThread,
+		"cudasim_launch_each":        &g.launchEach,
 		"cudasim_bulk":               &g.bulk,
 		"cudasim_call":               &g.call,
 		"cudasim_graph":              &g.graph,
@@ -125,6 +127,13 @@ func (g *GPU) LaunchFromThread(ops ...Op) uint32 {
 func (g *GPU) Bulk(op Op, count, perSecond int) {
 	g.Stream(op.Device, op.Stream)
 	g.bulk(g.toC([]Op{op}), count, perSecond)
+}
+
+// Sequence returns a function that launches each of ops with a call of its own,
+// without leaving C. [Counts.CPU] has the simulator's share of the cost.
+func (g *GPU) Sequence(ops ...Op) (launch func()) {
+	converted := g.toC(ops)
+	return func() { g.launchEach(converted, len(converted)) }
 }
 
 // Call makes an API call that starts no work, such as "cudaGetDevice" or "cuCtxGetCurrent".

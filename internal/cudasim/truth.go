@@ -32,7 +32,7 @@ type Counts struct {
 	EnabledKinds     uint64 // bit n is activity kind n
 	PerThreadBuffers bool
 
-	// CPU is what the simulator spent in finished Bulk calls and in delivering
+	// CPU is what the simulator spent in finished Bulk and Sequence calls and in delivering
 	// buffers, apart from the buffer callbacks. A benchmark subtracts it.
 	CPU time.Duration
 }

@@ -94,6 +94,17 @@ void cudasim_bulk(const cudasim_op *op, uint64_t count, uint64_t per_second) {
   ADD(cpu_ns, (int64_t)(sim_thread_cpu() - t->callback_cpu_ns - cpu));
 }
 
+void cudasim_launch_each(const cudasim_op *ops, size_t n) {
+  if (sim_init() || !valid(ops, n)) return;
+  thread *t = sim_thread();
+  uint64_t cpu = sim_thread_cpu() - t->callback_cpu_ns;
+  for (size_t i = 0; i < n; i++) {
+    call c = enter(launch_calls[ops[i].kind].runtime, launch_calls[ops[i].kind].driver);
+    sim_leave(&c, submit(&c, &(work){.op = ops[i]}));
+  }
+  ADD(cpu_ns, (int64_t)(sim_thread_cpu() - t->callback_cpu_ns - cpu));
+}
+
 // "cudaGetDevice" matches "cudaGetDevice_v3020".
 static bool names_call(const char *api, const char *versioned) {
   size_t n = strlen(api);

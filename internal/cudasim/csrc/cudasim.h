@@ -48,6 +48,9 @@ uint32_t cudasim_graph_launch(void *graph, uint32_t device, uint32_t stream);
 // Launches op count times, at per_second or, if that is 0, as fast as the GPU runs it.
 void cudasim_bulk(const cudasim_op *op, uint64_t count, uint64_t per_second);
 
+// Launches each of ops with a call of its own. Their names must come from cudasim_intern.
+void cudasim_launch_each(const cudasim_op *ops, size_t n);
+
 // Nodes on stream 0 run on the stream that the graph is launched on.
 void *cudasim_graph(const cudasim_op *nodes, size_t n);
 int cudasim_begin_capture(uint32_t device, uint32_t stream);
