@@ -31,3 +31,15 @@ lint: ## Run go vet, golangci-lint, ruff and mypy, and compile our C strictly
 	@scripts/fetch golangci-lint
 	$(strict) go build ./otelgpu ./internal/cuda
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
+
+bench: ## Measure the costs beside their baselines (about five minutes)
+	go run ./internal/bench
+
+soak: ## Push 100 million kernels through, and show that memory is flat (about four minutes)
+	go run ./internal/bench soak
+
+dist: ## Build the release archive in dist/
+	scripts/dist
+
+gpu-bundle: ## Pack the hardware checks for a GPU machine with no Go and no network
+	scripts/gpu-bundle

@@ -13,19 +13,29 @@ type launch struct {
 	id   uint64
 	next *launch // in its bucket
 
-	call        activity.Call // the outermost
-	hasCall     bool
-	nested      []activity.Call // the other calls, not yet placed
-	claim       uint64
-	ops         *op // not yet placed
-	allocations []activity.Allocation
+	call   activity.Call // the outermost
+	claim  uint64
+	ops    *op     // not yet placed
+	extras *extras // likewise
 
-	due      int64 // when to place it
 	earliest int64 // start of ops
 	owner    owner // once placed
-	placedAt int64
 
-	queued, lingers bool
+	position                 int32 // in the queue
+	hasCall, queued, lingers bool
+}
+
+// extras holds what few launches have, and keeps the others small.
+type extras struct {
+	nested      []activity.Call // the calls other than the outermost
+	allocations []activity.Allocation
+}
+
+func (l *launch) needExtras() *extras {
+	if l.extras == nil {
+		l.extras = new(extras)
+	}
+	return l.extras
 }
 
 type op struct {
@@ -36,9 +46,9 @@ type op struct {
 // joiner holds launches until their time is settled.
 type joiner struct {
 	table     launchTable
-	launches  []*launch // queued
+	launches  []timed[launch] // the queue, with when to place each
 	joinedOps int
-	lingering []*launch // oldest first
+	lingering []timed[launch] // oldest first
 
 	launchPool  pool[launch]
 	opPool      pool[op]
@@ -56,20 +66,20 @@ func (j *joiner) queue(id uint64) *launch {
 	l := j.table.find(id)
 	if l == nil {
 		l = j.launchPool.get()
-		l.id, l.due = id, never
+		l.id = id
 		j.table.insert(l)
 	}
 	if !l.queued {
-		l.queued, l.earliest = true, forever
-		j.launches = append(j.launches, l)
+		l.queued, l.earliest, l.position = true, forever, int32(len(j.launches))
+		j.launches = append(j.launches, timed[launch]{never, id, l})
 	}
 	return l
 }
 
 // waitUntil gives a call that has not come yet more time to do so.
-func (l *launch) waitUntil(t int64) {
-	if !l.hasCall {
-		l.due = max(l.due, t)
+func (j *joiner) waitUntil(l *launch, t int64) {
+	if due := &j.launches[l.position].at; !l.hasCall {
+		*due = max(*due, t)
 	}
 }
 
@@ -77,21 +87,22 @@ func (m *Mapper) addCall(c *activity.Call) {
 	call := *c
 	call.End = max(call.End, call.Start)
 	m.latest = max(m.latest, call.End)
-	if old := m.table.find(call.Correlation); old != nil && old.hasCall && !nests(&old.call, &call) {
-		m.table.remove(old) // The id has come round again.
-	}
 	l := m.queue(call.Correlation)
+	if l.hasCall && !nests(&l.call, &call) {
+		m.table.remove(l) // The id has come round again.
+		l = m.queue(call.Correlation)
+	}
 	switch {
 	case !l.hasCall:
 		l.call, l.hasCall = call, true
 		l.owner = owner{} // If it was placed without its call, it now has a better claim.
 	case l.owner.scope == nil && call.Start <= l.call.Start && call.End >= l.call.End:
-		l.nested = append(l.nested, l.call)
+		l.needExtras().nested = append(l.needExtras().nested, l.call)
 		l.call = call
 	default:
-		l.nested = append(l.nested, call)
+		l.needExtras().nested = append(l.needExtras().nested, call)
 	}
-	l.due = l.call.Start
+	m.launches[l.position].at = l.call.Start
 }
 
 // nests reports whether one call may have been made by the other. A call with no
@@ -116,7 +127,7 @@ func (m *Mapper) addOp(a *activity.Op) {
 	l.ops = o
 	l.earliest = min(l.earliest, a.Start)
 	// A blocking call is recorded when it returns, which is after its operation ends.
-	l.waitUntil(a.End + skew)
+	m.waitUntil(l, a.End+skew)
 }
 
 func (m *Mapper) addAllocation(a *activity.Allocation) {
@@ -124,19 +135,20 @@ func (m *Mapper) addAllocation(a *activity.Allocation) {
 	var l *launch
 	if a.Thread != 0 {
 		l = m.queue(0)
-		l.call, l.due = activity.Call{Thread: a.Thread, Start: a.Time}, a.Time
+		l.call = activity.Call{Thread: a.Thread, Start: a.Time}
+		m.waitUntil(l, a.Time)
 	} else {
 		l = m.queue(a.Correlation)
-		l.waitUntil(a.Time + skew)
+		m.waitUntil(l, a.Time+skew)
 	}
-	l.allocations = append(l.allocations, *a)
+	l.needExtras().allocations = append(l.needExtras().allocations, *a)
 }
 
 func (m *Mapper) addClaim(c activity.Claim, arrived int64) {
 	l := m.queue(c.Correlation)
 	l.claim = max(l.claim, c.Range)
 	if l.ops == nil {
-		l.waitUntil(arrived)
+		m.waitUntil(l, arrived)
 	}
 }
 
@@ -146,11 +158,11 @@ func (j *joiner) takeLaunches(until int64) (due []timed[launch], earliest int64)
 	due, earliest = emptied(j.dueLaunches), forever
 	waiting := j.launches[:0]
 	for _, l := range j.launches {
-		if l.due < until {
-			due = append(due, timed[launch]{l.due, l.id, l})
+		if l.at < until {
+			due = append(due, l)
 		} else {
+			l.value.position, earliest = int32(len(waiting)), min(earliest, l.value.earliest)
 			waiting = append(waiting, l)
-			earliest = min(earliest, l.earliest)
 		}
 	}
 	clear(j.launches[len(waiting):])
@@ -181,21 +193,23 @@ func (j *joiner) recycleOp(o *op) {
 // retire frees a launch that has been placed, unless more work may come for it.
 func (m *Mapper) retire(l *launch, mayGetMore bool) {
 	l.queued = false
-	l.nested, l.allocations = emptied(l.nested), l.allocations[:0]
+	if x := l.extras; x != nil {
+		x.nested, x.allocations = emptied(x.nested), x.allocations[:0]
+	}
 	switch {
 	case l.lingers:
 	case mayGetMore && l.id != 0:
-		l.lingers, l.placedAt = true, m.now
-		m.lingering = append(m.lingering, l)
+		l.lingers = true
+		m.lingering = append(m.lingering, timed[launch]{at: m.now, value: l})
 	default:
 		m.free(l)
 	}
 }
 
 func (m *Mapper) expireLaunches() {
-	for len(m.lingering) > maxLingering || len(m.lingering) > 0 && m.now-m.lingering[0].placedAt > 2*maxWait {
-		l := m.lingering[0]
-		m.lingering[0], m.lingering = nil, m.lingering[1:]
+	for len(m.lingering) > maxLingering || len(m.lingering) > 0 && m.now-m.lingering[0].at > 2*maxWait {
+		l := m.lingering[0].value
+		m.lingering[0].value, m.lingering = nil, m.lingering[1:]
 		if l.lingers = false; !l.queued {
 			m.free(l)
 		}
@@ -204,6 +218,6 @@ func (m *Mapper) expireLaunches() {
 
 func (j *joiner) free(l *launch) {
 	j.table.remove(l)
-	*l = launch{nested: l.nested, allocations: l.allocations}
+	*l = launch{extras: l.extras}
 	j.launchPool.put(l)
 }

@@ -3,8 +3,10 @@ package spanmap
 import (
 	"cmp"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 	"unique"
+	"unsafe"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/attr"
@@ -40,6 +42,7 @@ func (k kind) String() string {
 // A label is all that follows from a name, worked out once. Things fold together
 // when they have the same label.
 type label struct {
+	serial    uint32 // differs from that of any label made in the last hours
 	kind      kind
 	name      string
 	detail    string // a kernel's full name, or a range's domain
@@ -53,17 +56,42 @@ type label struct {
 	waits, launchesGraph, mayLaunch bool
 }
 
-func opLabel(k activity.OpKind, name string) *label {
-	return &label{kind: kind(k), name: name, family: unique.Make(name)}
+var labelsMade atomic.Uint32
+
+func newLabel(k kind, name string) *label {
+	return &label{serial: labelsMade.Add(1), kind: k, name: name}
 }
 
-func rangeLabel(name string) *label { return &label{kind: rangeKind, name: name} }
+func opLabel(k activity.OpKind, name string) *label {
+	l := newLabel(kind(k), name)
+	l.family = unique.Make(name)
+	return l
+}
 
 type rangeName struct{ name, domain string }
 
+// A nameCache finds a name first by where it lies. Sources repeat the very same
+// string, and hashing a kernel's name would cost a tenth of mapping it.
+type nameCache struct {
+	cache[string, label]
+	byAddress [1024]struct {
+		name  string
+		label *label
+	}
+}
+
+func (c *nameCache) get(name string) *label {
+	address := uint64(uintptr(unsafe.Pointer(unsafe.StringData(name))))
+	slot := &c.byAddress[address*0x9e3779b97f4a7c15>>54]
+	if slot.label == nil || slot.name != name {
+		slot.name, slot.label = name, c.cache.get(name)
+	}
+	return slot.label
+}
+
 // labels hands out the label for each name.
 type labels struct {
-	kernels, calls cache[string, label]
+	kernels, calls nameCache
 	ranges         cache[rangeName, label]
 
 	copies        [activity.PeerToPeer + 1]*label
@@ -73,8 +101,8 @@ type labels struct {
 
 func newLabels() labels {
 	l := labels{
-		kernels: newCache[string, label](labelCacheSize),
-		calls:   newCache[string, label](labelCacheSize),
+		kernels: nameCache{cache: newCache[string, label](labelCacheSize)},
+		calls:   nameCache{cache: newCache[string, label](labelCacheSize)},
 		ranges:  newCache[rangeName, label](labelCacheSize),
 		memset:  opLabel(activity.Memset, "Memset"),
 		graph:   opLabel(activity.Graph, "Graph"),
@@ -118,13 +146,9 @@ func (l *labels) ofCall(name string) *label {
 	found := l.calls.get(name)
 	if found == nil {
 		has := func(word string) bool { return strings.Contains(name, word) }
-		found = &label{
-			kind:          callKind,
-			name:          cleanText(cmp.Or(name, "unnamed call"), maxShortNameBytes),
-			waits:         has("Synchronize"),
-			launchesGraph: has("GraphLaunch"),
-			mayLaunch:     has("Launch") || has("Memcpy") || has("Memset"),
-		}
+		found = newLabel(callKind, cleanText(cmp.Or(name, "unnamed call"), maxShortNameBytes))
+		found.waits, found.launchesGraph = has("Synchronize"), has("GraphLaunch")
+		found.mayLaunch = has("Launch") || has("Memcpy") || has("Memset")
 		l.calls.put(name, found)
 	}
 	return found
@@ -137,7 +161,7 @@ func (l *labels) ofRange(name, domain string) *label {
 	}
 	found := l.ranges.get(rangeName{name, domain})
 	if found == nil {
-		found = rangeLabel(cleanText(cmp.Or(name, "unnamed range"), maxTextBytes))
+		found = newLabel(rangeKind, cleanText(cmp.Or(name, "unnamed range"), maxTextBytes))
 		found.detail = cleanText(domain, maxShortNameBytes)
 		l.ranges.put(rangeName{name, domain}, found)
 	}

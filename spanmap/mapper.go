@@ -159,7 +159,9 @@ func (m *Mapper) backlog() int {
 func (m *Mapper) oldestPending() int64 {
 	oldest := m.latest
 	for _, l := range m.launches {
-		oldest = min(oldest, l.due)
+		if l.at != never {
+			oldest = min(oldest, l.at)
+		}
 	}
 	for _, e := range m.rangeEvents {
 		oldest = min(oldest, e.at)

@@ -15,7 +15,7 @@ import (
 const maxMarks = 128
 
 func (m *Mapper) mark(e *rangeEvent) {
-	o := m.below(e.on, len(e.on.stack))
+	o := m.top(e.Thread)
 	if !o.scope.sampled || m.detail == DetailSummary {
 		return
 	}
@@ -23,9 +23,9 @@ func (m *Mapper) mark(e *rangeEvent) {
 		m.anomalies.Add(anomaly.MarkLimit, 1)
 		return
 	}
-	event := Event{Name: e.label.name, Time: e.Time, Attributes: e.Attributes}
+	event := Event{e.label.name, e.Time, append(slices.Clip(e.Attributes), attr.ThreadID.Int64(e.Thread))}
 	if domain := e.label.detail; domain != "" {
-		event.Attributes = append(slices.Clip(event.Attributes), attr.RangeDomain.String(domain))
+		event.Attributes = append(event.Attributes, attr.RangeDomain.String(domain))
 	}
 	o.scope.addMark(o.span, event)
 }

@@ -37,8 +37,9 @@ type owner struct {
 
 // A thread is the state of one host thread at the mapper's present.
 type thread struct {
+	id        int64
 	stack     []frame
-	lastEvent int64 // the latest that has arrived, applied or not
+	lastEvent int64 // the latest push or pop that has arrived, applied or not
 
 	// While the watermark is forced, calls may yet arrive from inside ranges that
 	// have closed. history has those ranges in the order they closed, and forgotten
@@ -62,6 +63,7 @@ type nester struct {
 	eventPool              pool[rangeEvent]
 
 	threads     map[int64]*thread
+	lastThread  *thread
 	historySize int
 	started     map[uint64]*frame // start/end ranges
 	claimable   cache[uint64, scope]
@@ -84,6 +86,16 @@ func newNester() nester {
 	}
 }
 
+func (n *nester) thread(id int64) *thread {
+	if n.lastThread == nil || n.lastThread.id != id {
+		if n.threads[id] == nil {
+			n.threads[id] = &thread{id: id, lastEvent: never, forgotten: never}
+		}
+		n.lastThread = n.threads[id]
+	}
+	return n.lastThread
+}
+
 // advance moves the present forward to t.
 func (m *Mapper) advance(t int64) {
 	m.now = max(m.now, t)
@@ -99,8 +111,8 @@ func (m *Mapper) advance(t int64) {
 // outranks the clock, so that no request ever gets another's work.
 func (m *Mapper) ownerOf(threadID, at int64, claim uint64) owner {
 	o, known := owner{}, threadID != 0
-	if th := m.threads[threadID]; th != nil && known {
-		o, known = th.openAt(at)
+	if known {
+		o, known = m.thread(threadID).openAt(at)
 	}
 
 	if claim != 0 {
@@ -183,13 +195,14 @@ func (m *Mapper) onlyOpenScope() *scope {
 
 // forgetThreads drops the history that no call can need, and idle threads.
 func (m *Mapper) forgetThreads() {
+	m.lastThread = nil
 	for id, th := range m.threads {
 		if stale := sort.Search(len(th.history), func(i int) bool { return th.history[i].end >= m.promised }); stale > 0 {
 			th.forgotten = max(th.forgotten, th.history[stale-1].end)
 			th.history = slices.Clone(th.history[stale:])
 			m.historySize -= stale
 		}
-		if len(th.stack) == 0 && m.now-th.lastEvent > 2*maxWait {
+		if len(th.stack) == 0 && th.lastEvent < m.now-2*maxWait {
 			m.historySize -= len(th.history)
 			delete(m.threads, id)
 		}

@@ -16,7 +16,11 @@ const slowCall = int64(time.Millisecond)
 
 // place gives a launch's calls, operations and allocations to their owner.
 func (m *Mapper) place(l *launch) {
-	if !l.hasCall && l.ops == nil && len(l.allocations) == 0 {
+	var more extras
+	if l.extras != nil {
+		more = *l.extras
+	}
+	if !l.hasCall && l.ops == nil && len(more.allocations) == 0 {
 		m.retire(l, m.forced()) // A claim alone: CUPTI makes them even for calls it leaves out.
 		return
 	}
@@ -38,8 +42,8 @@ func (m *Mapper) place(l *launch) {
 		m.placeCall(l, called, &o)
 	}
 	if m.detail == DetailAll {
-		for i := range l.nested {
-			m.keep(o, m.callItem(&l.nested[i], m.labels.ofCall(l.nested[i].Name)))
+		for i := range more.nested {
+			m.keep(o, m.callItem(&more.nested[i], m.labels.ofCall(more.nested[i].Name)))
 		}
 	}
 	ops := m.takeOps(l)
@@ -50,8 +54,8 @@ func (m *Mapper) place(l *launch) {
 		m.placeOp(&due.value.Op, l, o)
 		m.recycleOp(due.value)
 	}
-	for i := range l.allocations {
-		m.placeAllocation(&l.allocations[i], o)
+	for i := range more.allocations {
+		m.placeAllocation(&more.allocations[i], o)
 	}
 
 	m.release(o.scope)

@@ -24,7 +24,6 @@ const (
 // A rangeEvent is an activity.RangeEvent that waits for its time to be settled.
 type rangeEvent struct {
 	activity.RangeEvent
-	on    *thread
 	label *label // nil for a scope with no name
 	opens *scope
 }
@@ -40,13 +39,8 @@ type frame struct {
 }
 
 func (m *Mapper) addRangeEvent(a *activity.RangeEvent) {
-	th := m.threads[a.Thread]
-	if th == nil {
-		th = &thread{lastEvent: never, forgotten: never}
-		m.threads[a.Thread] = th
-	}
 	e := m.eventPool.get()
-	*e = rangeEvent{RangeEvent: *a, on: th}
+	*e = rangeEvent{RangeEvent: *a}
 	e.Scope, e.Name = nil, "" // One is the source's to reuse, the other may be long.
 	switch a.Kind {
 	case activity.Push:
@@ -58,10 +52,9 @@ func (m *Mapper) addRangeEvent(a *activity.RangeEvent) {
 
 	at := a.Time
 	if a.Kind == activity.Push || a.Kind == activity.Pop {
+		th := m.thread(a.Thread)
 		at = max(at, th.lastEvent) // Whatever the clock did, the stack's order holds.
 		th.lastEvent = at
-	} else {
-		th.lastEvent = max(th.lastEvent, min(at, m.now))
 	}
 	m.latest = max(m.latest, at)
 	m.eventCount++
@@ -133,8 +126,14 @@ func (m *Mapper) below(th *thread, depth int) owner {
 	return th.stack[depth-1].inside
 }
 
+// top returns the owner of what a thread begins now.
+func (m *Mapper) top(threadID int64) owner {
+	th := m.thread(threadID)
+	return m.below(th, len(th.stack))
+}
+
 func (m *Mapper) push(e *rangeEvent) {
-	th := e.on
+	th := m.thread(e.Thread)
 	if len(th.stack) == maxDepth {
 		m.abandon(&th.stack[0])
 		m.remove(th, 0, e.Time)
@@ -144,9 +143,10 @@ func (m *Mapper) push(e *rangeEvent) {
 }
 
 func (m *Mapper) pop(e *rangeEvent) {
-	for i := len(e.on.stack) - 1; i >= 0; i-- {
-		if e.on.stack[i].id == e.ID {
-			m.remove(e.on, i, e.Time)
+	th := m.thread(e.Thread)
+	for i := len(th.stack) - 1; i >= 0; i-- {
+		if th.stack[i].id == e.ID {
+			m.remove(th, i, e.Time)
 			return
 		}
 	}
@@ -247,7 +247,7 @@ func (m *Mapper) startRange(e *rangeEvent) {
 		}
 	}
 	f := e.frame()
-	f.outside, f.segment.Start = m.below(e.on, len(e.on.stack)), e.Time
+	f.outside, f.segment.Start = m.top(e.Thread), e.Time
 	m.started[e.ID] = &f
 }
 

@@ -15,9 +15,9 @@ const windowLength = int64(time.Second)
 
 // Scopes that start a trace need a root span, and these name it if the program did not.
 var (
-	windowLabel = rangeLabel("gpu window")
-	batchLabel  = rangeLabel("gpu batch")
-	scopeLabel  = rangeLabel("gpu scope")
+	windowLabel = newLabel(rangeKind, "gpu window")
+	batchLabel  = newLabel(rangeKind, "gpu batch")
+	scopeLabel  = newLabel(rangeKind, "gpu scope")
 )
 
 // A destination is where in the world of traces some spans go.

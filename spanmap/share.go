@@ -89,7 +89,7 @@ func (m *Mapper) giveShare(to *destination, part *share) {
 
 func (m *Mapper) writeShare(to *destination, s *share) {
 	m.build(to, m.ids.newSpan(), s.parent, "gpu share", attr.TypeShare, s.span)
-	m.add(attr.BatchShare.Int64(s.time), attr.BatchBusy.Int64(s.busy),
+	m.addAll(attr.BatchShare.Int64(s.time), attr.BatchBusy.Int64(s.busy),
 		attr.BatchSize.Int(s.size), attr.BatchWeight.Int64(s.weight))
 	if s.batches > 1 {
 		m.add(attr.ScopeCount.Int64(s.batches))

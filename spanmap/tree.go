@@ -65,18 +65,22 @@ func (g *group) merge(other *group) {
 // A node folds the items that have the same label and the same path of ranges
 // above them, as a flame graph does.
 type node struct {
-	nodeKey
+	label  *label
+	parent int32
 	group
 	sample item // the first, shown as it is if it stays alone
 }
 
-type nodeKey struct {
-	label  *label
-	parent int32
-	device uint32
-}
+const (
+	rootNode = 0
+	maxNodes = 1 << 16 // whatever the trace limit
+)
 
-const rootNode = 0
+// nodeKey packs what tells nodes apart into one word, which a map finds fastest.
+// Devices whose ids clash in it only fold together.
+func nodeKey(parent int32, l *label, device uint32) uint64 {
+	return uint64(l.serial)<<32 | uint64(parent)<<12 | uint64(device&0xfff)
+}
 
 // A tree holds a scope's items for DetailAuto, in memory that does not grow with
 // their number. It keeps two forms, since the budget is known only at the end:
@@ -90,7 +94,7 @@ type tree struct {
 	overflowed bool
 
 	nodes    []node
-	index    map[nodeKey]int32
+	index    map[uint64]int32
 	longest  []item // not counted in nodes
 	shortest int    // of longest
 
@@ -101,7 +105,7 @@ func (m *Mapper) treeOf(s *scope) *tree {
 	if s.tree == nil {
 		t := m.treePool.get()
 		if t.index == nil {
-			t.index = map[nodeKey]int32{}
+			t.index = map[uint64]int32{}
 		}
 		t.limit, t.others = m.traceLimit, &m.labels.others
 		t.nodes = append(t.nodes, node{})
@@ -127,11 +131,11 @@ func (m *Mapper) nodeOf(o owner, name *label) int32 {
 // child returns the node under parent for a label. In a tree that is full, new
 // operations go to a node for their kind, and new ranges and calls get the parent's.
 func (t *tree) child(parent int32, l *label, device uint32) int32 {
-	key := nodeKey{l, parent, device}
+	key := nodeKey(parent, l, device)
 	if i, ok := t.index[key]; ok {
 		return i
 	}
-	if len(t.nodes) >= 4*t.limit {
+	if len(t.nodes) >= min(4*t.limit, maxNodes) {
 		if !l.kind.isOp() {
 			return parent
 		}
@@ -140,7 +144,7 @@ func (t *tree) child(parent int32, l *label, device uint32) int32 {
 		}
 	}
 	i := int32(len(t.nodes))
-	t.nodes = append(t.nodes, node{nodeKey: key})
+	t.nodes = append(t.nodes, node{label: l, parent: parent})
 	t.index[key] = i
 	return i
 }

@@ -35,7 +35,9 @@ func (w *writer) build(to *destination, id, parent trace.SpanID, name, activityT
 	s.Events, s.Links, s.Essential = nil, s.Links[:0], false
 }
 
-func (w *writer) add(attributes ...attribute.KeyValue) {
+func (w *writer) add(a attribute.KeyValue) { w.span.Attributes = append(w.span.Attributes, a) }
+
+func (w *writer) addAll(attributes ...attribute.KeyValue) {
 	w.span.Attributes = append(w.span.Attributes, attributes...)
 }
 
@@ -80,7 +82,7 @@ func (m *Mapper) buildItem(to *destination, it *item) {
 	default:
 		m.addOpAttributes(it)
 	}
-	m.add(it.Attributes...)
+	m.addAll(it.Attributes...)
 }
 
 func (w *writer) addLabel(l *label) {
@@ -96,10 +98,12 @@ func (w *writer) addLabel(l *label) {
 }
 
 func (m *Mapper) addOpAttributes(it *item) {
-	m.add(attr.OpCount.Int64(1), attr.OpDuration.Int64(it.duration()),
-		attr.CorrelationID.Int64(int64(it.Correlation)), attr.CorrelationMethod.String(it.method.String()),
-		attr.StreamID.Int64(int64(it.Stream)))
-	m.add(m.device(it.Device).attributes...)
+	m.add(attr.OpCount.Int64(1))
+	m.add(attr.OpDuration.Int64(it.duration()))
+	m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
+	m.add(attr.CorrelationMethod.String(it.method.String()))
+	m.add(attr.StreamID.Int64(int64(it.Stream)))
+	m.addAll(m.device(it.Device).attributes...)
 	if it.launched {
 		m.add(attr.LaunchDelay.Int64(it.delay))
 	}
@@ -134,14 +138,14 @@ func (m *Mapper) buildGroup(to *destination, id, parent trace.SpanID, l *label, 
 	m.build(to, id, parent, l.name, l.kind.String(), g.span)
 	m.addLabel(l)
 	if !l.kind.isOp() {
-		m.add(attr.FoldCount.Int64(g.count), attr.FoldDuration.Int64(g.total), attr.FoldMaxDuration.Int64(g.longest))
+		m.addAll(attr.FoldCount.Int64(g.count), attr.FoldDuration.Int64(g.total), attr.FoldMaxDuration.Int64(g.longest))
 		return
 	}
-	m.add(attr.OpCount.Int64(g.count), attr.OpDuration.Int64(g.total), attr.OpMaxDuration.Int64(g.longest),
+	m.addAll(attr.OpCount.Int64(g.count), attr.OpDuration.Int64(g.total), attr.OpMaxDuration.Int64(g.longest),
 		attr.CorrelationMethod.String(g.method.String()))
 	m.addIfSet(attr.OpBytes, int64(g.bytes))
 	if !g.manyDevices {
-		m.add(m.device(g.device).attributes...)
+		m.addAll(m.device(g.device).attributes...)
 		if !g.manyStreams {
 			m.add(attr.StreamID.Int64(int64(g.stream)))
 		}
@@ -161,7 +165,7 @@ func (m *Mapper) writeTotals(to *destination, parent trace.SpanID, totals *[opKi
 func (w *writer) buildSummary(to *destination, id, parent trace.SpanID, scopeKind string, sum *summary, cpuWait int64) {
 	w.build(to, id, parent, "gpu summary", attr.TypeSummary, sum.times())
 	w.span.Essential = true
-	w.add(attr.ScopeKind.String(scopeKind),
+	w.addAll(attr.ScopeKind.String(scopeKind),
 		attr.SummaryOpCount.Int64(sum.ops),
 		attr.SummaryBusy.Int64(sum.busy),
 		attr.SummaryBlocked.Int64(sum.blocked),
@@ -176,11 +180,11 @@ func (w *writer) buildSummary(to *destination, id, parent trace.SpanID, scopeKin
 		attr.SummaryAllocBytes.Int64(sum.allocs.bytes),
 		attr.SummaryFreeCount.Int64(sum.frees.count),
 		attr.SummaryFreeBytes.Int64(sum.frees.bytes))
-	w.add(sum.device.attributes...)
+	w.addAll(sum.device.attributes...)
 
 	w.kernelNames, w.kernelTimes = sum.topKernels(w.kernelNames[:0], w.kernelTimes[:0])
 	if len(w.kernelNames) > 0 {
-		w.add(attr.SummaryTopKernels.StringSlice(w.kernelNames), attr.SummaryTopKernelTimes.Int64Slice(w.kernelTimes))
+		w.addAll(attr.SummaryTopKernels.StringSlice(w.kernelNames), attr.SummaryTopKernelTimes.Int64Slice(w.kernelTimes))
 	}
 	for _, b := range sum.topBlockers() {
 		w.span.Links = append(w.span.Links, trace.Link{
