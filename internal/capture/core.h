@@ -183,6 +183,17 @@ int og_range_pop(uint16_t domain);
 uint64_t og_range_start(const struct og_event *event);
 void og_range_end(uint64_t id);
 void og_range_mark(const struct og_event *event);
+// Logs this thread's early ranges. Other threads log theirs at their next push.
+void og_ranges_catch_up(void);
+
+// early.c: pushes from before capture starts
+
+struct og_early;
+void og_early_keep(bool keep);
+// Returns NULL unless they are being kept. The caller frees the copy.
+struct og_early *og_early_copy(const struct og_event *event);
+// Returns NULL for no copy, and for one that a parent process made.
+const struct og_event *og_early_event(const struct og_early *copy);
 
 // names.c: what NVTX clients register. Handles count from 1.
 

@@ -19,6 +19,7 @@ struct range {
 	uint16_t domain;
 	uint16_t level : 15; // in its domain
 	uint16_t claims : 1; // the work launched inside
+	struct og_early *early;
 };
 
 struct thread {
@@ -26,6 +27,7 @@ struct thread {
 	uint64_t next_id;
 	uint64_t claim; // the id that CUPTI has from us, or 0
 	int depth;
+	bool behind; // it has early ranges to log
 	struct range stack[OG_MAX_DEPTH];
 };
 
@@ -92,8 +94,9 @@ static uint64_t innermost_claim(const struct thread *t) {
 	return 0;
 }
 
-// Returns whether the range was one of this session's.
+// Is the last use of a range. Returns whether it was one of this session's.
 static bool log_pop(struct thread *t, struct range range) {
+	if (range.early) free(range.early);
 	struct og_state state = og_state;
 	return state.mode != OG_OFF && range.session == state.session && log_close(t, OG_CLOSES_PUSH, OG_POP, stamp_of(state, range.id));
 }
@@ -130,8 +133,34 @@ static int innermost(const struct thread *t, uint16_t domain) {
 	return i;
 }
 
-static const struct range *push(const struct og_event *e) {
+static void log_push(struct thread *t, struct range *range, const struct og_event *e, struct og_state state) {
 	static const struct og_event nobody = {.is_scope = true};
+	bool running = state.mode == OG_RUNNING;
+	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, stamp_of(state, range->id), e));
+	// A scope that is lost, or opened during a pause, must still keep its work from
+	// the scope around it. If not even that can be logged, a claim on a range that
+	// the reader never saw has the same effect.
+	if (running || (state.mode == OG_PAUSED && innermost_claim(t))) range->claims = e->is_scope || og_names_context(e->name);
+	if (range->claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, stamp_of(state, range->id), &nobody);
+	if (range->claims) set_claim(t, range->id);
+	if (logged) range->session = state.session;
+}
+
+// Logs the ranges that were pushed before capture started, as if they began now.
+// One that has no copy hides those around it, or they would get its work.
+static void catch_up(struct thread *t, struct og_state state) {
+	if (!t->behind || state.mode != OG_RUNNING) return;
+	t->behind = false;
+	int i = t->depth;
+	while (i > 0 && og_early_event(t->stack[i - 1].early)) i--;
+	for (; i < t->depth; i++) log_push(t, &t->stack[i], og_early_event(t->stack[i].early), state);
+}
+
+void og_ranges_catch_up(void) {
+	if (self) catch_up(self, og_state);
+}
+
+static const struct range *push(const struct og_event *e) {
 	struct thread *t = this_thread();
 	if (!t) return NULL;
 	// This deep, the oldest range has surely been forgotten.
@@ -140,15 +169,11 @@ static const struct range *push(const struct og_event *e) {
 	int outer = innermost(t, e->domain);
 	struct range range = {.id = new_id(t), .domain = e->domain, .level = outer < 0 ? 0 : t->stack[outer].level + 1};
 	struct og_state state = og_state;
-	bool running = state.mode == OG_RUNNING;
-	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, stamp_of(state, range.id), e));
-	// A scope that is lost, or opened during a pause, must still keep its work from
-	// the scope around it. If not even that can be logged, a claim on a range that
-	// the reader never saw has the same effect.
-	if (running || (state.mode == OG_PAUSED && innermost_claim(t))) range.claims = e->is_scope || og_names_context(e->name);
-	if (range.claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, stamp_of(state, range.id), &nobody);
-	if (range.claims) set_claim(t, range.id);
-	if (logged) range.session = state.session;
+	catch_up(t, state);
+	if (state.mode != OG_OFF)
+		log_push(t, &range, e, state);
+	else if ((range.early = og_early_copy(e)))
+		t->behind = true;
 	t->stack[t->depth] = range;
 	return &t->stack[t->depth++];
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelgpu/go-otelgpu/internal/envconfig"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
@@ -14,10 +15,13 @@ import (
 type outputFlags struct {
 	detail     detailFlag
 	traceLimit int
+	rateLimit  int
 	endpoint   string
 	output     string
 	html       string
 	chrome     string
+
+	badVariable error // among those that give the defaults
 }
 
 type detailFlag struct{ spanmap.Detail }
@@ -26,6 +30,9 @@ func (d *detailFlag) Set(text string) error { return d.UnmarshalText([]byte(text
 func (*detailFlag) Type() string            { return "LEVEL" }
 
 func (f *outputFlags) register(cmd *cobra.Command) {
+	defaults, err := envconfig.Read()
+	f.detail.Detail, f.rateLimit, f.badVariable = defaults.Detail, defaults.RateLimit, err
+
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.endpoint, "endpoint", "", "send OTLP to this `URL` or host:port")
@@ -33,7 +40,7 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.html, "html", "", "write a timeline to `FILE`, as one self-contained page")
 	flags.StringVar(&f.chrome, "chrome", "", "write a Chrome trace to `FILE`, for Perfetto")
 	flags.Var(&f.detail, "detail", "auto folds spans to fit --trace-limit, all keeps every one, summary keeps totals")
-	flags.IntVar(&f.traceLimit, "trace-limit", spanmap.DefaultTraceLimit, "at most `N` spans in a trace, with --detail=auto")
+	flags.IntVar(&f.traceLimit, "trace-limit", defaults.TraceLimit, "at most `N` spans in a trace, with --detail=auto")
 	completeWith(cmd, "detail", "auto", "all", "summary")
 	completeWith(cmd, "trace-limit")
 	completeWith(cmd, "endpoint")
@@ -57,6 +64,12 @@ func (f *outputFlags) writes(path string) bool {
 }
 
 func (f *outputFlags) validate() error {
+	if f.badVariable != nil {
+		return usageError{f.badVariable}
+	}
+	if f.rateLimit < 0 {
+		return usagef("--rate-limit must be at least 0")
+	}
 	if f.traceLimit < spanmap.MinTraceLimit {
 		return usagef("--trace-limit must be at least %d", spanmap.MinTraceLimit)
 	}

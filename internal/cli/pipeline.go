@@ -182,14 +182,21 @@ func (p *pipeline) giveUp(ctx context.Context) error {
 
 // finish delivers what is left, writes the reports, and says what went where and
 // what was amiss. All consumers must be closed.
-func (p *pipeline) finish(ctx context.Context) error {
+func (p *pipeline) finish(ctx context.Context) error { return p.finishApart(ctx, ctx) }
+
+// finishApart is finish for a backend that may be given up on before the files are.
+func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.console.endProgress()
 
 	var errs []error
-	for _, e := range p.exports {
-		err := e.Shutdown(ctx)
+	for i, e := range p.exports {
+		within := ctx
+		if i == 0 && p.toBackend {
+			within = backendCtx
+		}
+		err := e.Shutdown(within)
 		stats := e.Stats()
 		p.anomalies.Merge(stats.Anomalies)
 		if errs = append(errs, err); err == nil {

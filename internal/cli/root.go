@@ -96,6 +96,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
   # Send an Nsight Systems export to Jaeger or a Collector
   otelgpu import --now --endpoint http://localhost:4317 report.sqlite
 
+  # Trace a CUDA program as it runs
+  otelgpu run -- python app.py
+
   # Complete commands and flags in this shell
   source <(otelgpu completion bash)`,
 		Version:       versionString(),
@@ -105,6 +108,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.SetVersionTemplate("otelgpu {{.Version}}\n")
 	root.AddCommand(
 		newImportCommand(),
+		newRunCommand(),
+		newAgentCommand(),
+		newLibraryCommand(),
 		newVersionCommand(),
 	)
 	return root

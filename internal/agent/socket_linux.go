@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Listen makes a socket with the given permissions. It takes the place of one that
+// an earlier agent left behind, and of nothing else.
+func Listen(path string, mode fs.FileMode) (*net.UnixListener, error) {
+	path, err := filepath.Abs(path) // Go takes a leading @ for an abstract name, which is open to all.
+	if err != nil {
+		return nil, err
+	}
+	if len(path) > MaxSocketPath {
+		return nil, fmt.Errorf("the socket's path %s is longer than the %d bytes that Linux allows; choose a shorter one", path, MaxSocketPath)
+	}
+	if err := removeStale(path); err != nil {
+		return nil, err
+	}
+	// The file gets the mode that the socket has when it is bound, so it is never open to others.
+	config := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) error {
+		var err error
+		return errors.Join(c.Control(func(fd uintptr) { err = unix.Fchmod(int(fd), uint32(mode)) }), err)
+	}}
+	listener, err := config.Listen(context.Background(), "unix", path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose a path in a folder that exists and that this user can write to", err)
+	}
+	if err := os.Chmod(path, mode); err != nil { // The umask may have taken bits away.
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener.(*net.UnixListener), nil
+}
+
+func removeStale(path string) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil // If that matters, binding will say so.
+	}
+	if info.Mode().Type() != fs.ModeSocket {
+		return fmt.Errorf("%s exists and is not a socket; choose another path", path)
+	}
+	conn, err := net.Dial("unix", path)
+	if errors.Is(err, unix.ECONNREFUSED) {
+		return os.Remove(path)
+	}
+	if err == nil {
+		_ = conn.Close()
+	}
+	return fmt.Errorf("%s is in use, perhaps by another agent; stop that, or choose another path", path)
+}
+
+// hasHungUp reports whether the client has gone, even if not all that it sent has been read.
+func hasHungUp(conn *net.UnixConn) bool {
+	state := []unix.PollFd{{Events: unix.POLLRDHUP}}
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			state[0].Fd = int32(fd)
+			_, _ = unix.Poll(state, 0)
+		})
+	}
+	return state[0].Revents != 0
+}

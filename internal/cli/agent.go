@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelgpu/go-otelgpu/internal/agent"
+	"github.com/otelgpu/go-otelgpu/internal/injection"
+)
+
+const ownerOnly fs.FileMode = 0o600
+
+type agentFlags struct {
+	outputFlags
+	socket string
+	mode   modeFlag
+}
+
+type modeFlag fs.FileMode
+
+func (m *modeFlag) String() string { return fmt.Sprintf("%04o", uint32(*m)) }
+func (*modeFlag) Type() string     { return "MODE" }
+
+func (m *modeFlag) Set(text string) error {
+	bits, err := strconv.ParseUint(text, 8, 9)
+	if err != nil {
+		return errors.New("give permissions in octal, such as 0660")
+	}
+	*m = modeFlag(bits)
+	return nil
+}
+
+func newAgentCommand() *cobra.Command {
+	flags := agentFlags{mode: modeFlag(ownerOnly)}
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Receive from CUDA programs that are started elsewhere, as a sidecar",
+		Long: `Agent is the receiving half of otelgpu run. It serves a Unix socket until it gets
+SIGINT or SIGTERM. To be traced, a program needs three variables:
+
+  CUDA_INJECTION64_PATH   the library that otelgpu library names or writes
+  NVTX_INJECTION64_PATH   the same
+  OTELGPU_SOCKET          the agent's socket
+
+Programs run on while the agent is away, and reconnect by themselves. Files, and
+the report that is printed with no destination, are written when the agent stops.`,
+		Example: `  otelgpu agent --socket /tmp/otelgpu.sock --endpoint http://localhost:4317 &
+
+  export OTELGPU_SOCKET=/tmp/otelgpu.sock CUDA_INJECTION64_PATH=$(otelgpu library)
+  export NVTX_INJECTION64_PATH=$CUDA_INJECTION64_PATH
+  python server.py`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runAgent(cmd, &flags) },
+	}
+	cmd.Flags().StringVar(&flags.socket, "socket", "", "listen at `PATH` (default $"+injection.SocketVariable+")")
+	cmd.Flags().Var(&flags.mode, "socket-mode", "the socket's permissions; 0660 admits its group, and 0666 everyone")
+	completeWith(cmd, "socket-mode", "0600", "0660", "0666")
+	flags.registerLive(cmd)
+	return cmd
+}
+
+func runAgent(cmd *cobra.Command, flags *agentFlags) error {
+	if err := needLinux(cmd); err != nil {
+		return err
+	}
+	socket := cmp.Or(flags.socket, os.Getenv(injection.SocketVariable))
+	if socket == "" {
+		return usagef("agent needs the path of its socket, in --socket or %s", injection.SocketVariable)
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
+
+	console := newConsole(cmd.ErrOrStderr())
+	session, err := openLive(ctx, &flags.outputFlags, pipelineOptions{title: "otelgpu agent", console: console, text: cmd.OutOrStdout()})
+	if err != nil {
+		return err
+	}
+	defer session.abort()
+	listener, err := agent.Listen(socket, fs.FileMode(flags.mode))
+	if err != nil {
+		return err
+	}
+	console.printf("listening at %s", listener.Addr())
+	if session.reportText {
+		console.printf("there is no --endpoint, so no spans are sent; a report follows when the agent stops")
+	}
+	session.verbose = true
+	session.serve(listener)
+
+	<-ctx.Done()
+	session.stopServing()
+	if session.processes == 0 {
+		session.reportText = false
+		defer console.printf("no process was traced. A program connects when it starts CUDA, if it has the variables that " +
+			"otelgpu agent --help lists and may write to the socket; its standard error says if it may not")
+	}
+	return session.finish(context.WithoutCancel(ctx))
+}

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
+	"github.com/otelgpu/go-otelgpu/internal/injection"
+)
+
+func newLibraryCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "library [FILE]",
+		Short: "Print the path of the injection library, or copy it to FILE",
+		Long: `The injection library is what a program loads to be traced by otelgpu agent. It is
+the ` + injection.FileName + ` beside this command, if there is one. Otherwise it is compiled
+once into the user's cache, by the compiler in CC, which may be a cross compiler.`,
+		Example: `  # Put it on a volume that another container shares
+  otelgpu library /otelgpu/` + injection.FileName,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			library, err := injection.Find(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if len(args) > 0 {
+				return copyLibrary(library, args[0])
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), library)
+			return err
+		},
+	}
+}
+
+// copyLibrary replaces the file whole, since writing into a loaded library crashes its users.
+func copyLibrary(from, to string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(to, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}

@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+	"go.opentelemetry.io/otel/sdk/resource"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/agent"
+	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/health"
+	"github.com/otelgpu/go-otelgpu/internal/otlp"
+	"github.com/otelgpu/go-otelgpu/internal/otlp/otlpmetrics"
+	"github.com/otelgpu/go-otelgpu/spanmap"
+)
+
+const (
+	healthPeriod = time.Second
+
+	// lingering is how long processes that are still running get to finish.
+	lingering = time.Second
+
+	// lastExportTime is how long a backend gets to take the last spans, or a process's last metrics.
+	lastExportTime = 5 * time.Second
+)
+
+// registerLive is register for the commands that trace running processes.
+func (f *outputFlags) registerLive(cmd *cobra.Command) {
+	f.register(cmd)
+	cmd.Flags().IntVar(&f.rateLimit, "rate-limit", f.rateLimit, "at most `N` spans a second from each process, with --detail=auto; 0 is no limit")
+	completeWith(cmd, "rate-limit")
+}
+
+func needLinux(cmd *cobra.Command) error {
+	if runtime.GOOS == "linux" {
+		return nil
+	}
+	return errors.New(cmd.Name() + " needs Linux; elsewhere, record with Nsight Systems or the PyTorch profiler and use otelgpu import")
+}
+
+// A liveSession takes the processes that connect to a socket through a pipeline.
+// Open it, defer abort, serve, and finish it.
+type liveSession struct {
+	*pipeline
+	metrics *otlpmetrics.Backend // nil with no backend
+	server  *agent.Server
+	verbose bool // says who comes and goes
+
+	stopWatching func()
+
+	healthMu  sync.Mutex
+	warner    *health.Monitor // explains each reason once, whichever process has it
+	processes int
+}
+
+func openLive(ctx context.Context, flags *outputFlags, opts pipelineOptions) (*liveSession, error) {
+	opts.live = true
+	p, err := openPipeline(ctx, flags, opts)
+	if err != nil {
+		return nil, err
+	}
+	s := &liveSession{pipeline: p}
+	s.warner = health.NewMonitor(noop.NewMeterProvider(), s.warn)
+	if p.toBackend {
+		endpoint, err := otlp.Resolve(otlp.Metrics, flags.endpoint)
+		if err == nil && !endpoint.IsDefault { // as when only traces have an endpoint
+			s.metrics, err = otlpmetrics.Dial(endpoint, func(note error) { s.console.printf("%v", note) })
+		}
+		if err != nil {
+			p.abort()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *liveSession) warn(err error) { s.console.printf("warning: %v", err) }
+
+func (s *liveSession) serve(listener *net.UnixListener) {
+	s.stopWatching = s.watchExport()
+	s.server = agent.Serve(listener, agent.Options{
+		Open: s.openProcess,
+		Warn: func(message string) { s.console.printf("warning: %s", message) },
+	})
+}
+
+// stopServing returns once every process's spans are queued, and its metrics sent.
+func (s *liveSession) stopServing() {
+	if n := s.server.Close(lingering); n > 0 {
+		s.console.printf("warning: stopped tracing %s that had not ended", plural(n, "program"))
+	}
+}
+
+// finish follows stopServing. Files are written whatever becomes of ctx or the backend.
+func (s *liveSession) finish(ctx context.Context) error {
+	backendCtx, cancel := context.WithTimeout(ctx, lastExportTime)
+	defer cancel()
+	err := s.finishApart(context.WithoutCancel(ctx), backendCtx)
+	s.stopWatching()
+	if s.metrics != nil {
+		s.metrics.Close()
+	}
+	return err
+}
+
+// meters returns the provider of a resource's metrics, and what sends the last of them.
+func (s *liveSession) meters(res *resource.Resource) (provider metric.MeterProvider, stop func()) {
+	if s.metrics == nil {
+		return noop.NewMeterProvider(), func() {}
+	}
+	sdk := s.metrics.NewProvider(res)
+	return sdk, func() {
+		ctx, cancel := context.WithTimeout(context.Background(), lastExportTime)
+		defer cancel()
+		_ = sdk.Shutdown(ctx) // The backend has said why, if it failed.
+	}
+}
+
+// instanceID keeps the metrics of a service's workers apart. A pid would not do, as
+// containers repeat them, and Prometheus does not look at it.
+func instanceID() attribute.KeyValue { return attribute.String("service.instance.id", rand.Text()) }
+
+// watchExport reports the spans that the backend took and lost as the command's own
+// metrics, since all processes share one queue.
+func (s *liveSession) watchExport() (stop func()) {
+	if !s.toBackend {
+		return func() {}
+	}
+	provider, stopMeters := s.meters(resource.NewSchemaless(append(s.environment.Attributes(),
+		attribute.String("service.name", "otelgpu"), instanceID())...))
+	monitor := health.NewMonitor(provider, func(error) {}) // The exporter gives its own warnings.
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		defer stopMeters()
+		for ticks := time.Tick(healthPeriod); ctx.Err() == nil; {
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+			}
+			stats := s.exports[0].Stats()
+			monitor.Update(stats.Anomalies, stats.Delivered)
+		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// A tracedProcess is the agent.Sink of one process.
+type tracedProcess struct {
+	*consumer
+	agent.Process
+	session    *liveSession
+	monitor    *health.Monitor
+	stopMeters func()
+	checked    time.Time
+}
+
+func (s *liveSession) openProcess(process agent.Process) agent.Sink {
+	if s.verbose {
+		s.console.printf("tracing %v", process)
+	}
+	s.healthMu.Lock()
+	s.processes++
+	s.healthMu.Unlock()
+
+	// What a process says of itself wins over our own environment.
+	res := resource.NewSchemaless(slices.Concat(s.resource(process.Executable, instanceID()).Attributes(), process.Attributes)...)
+	provider, stopMeters := s.meters(res)
+	options := []spanmap.Option{spanmap.WithParent(process.Parent), spanmap.WithRateLimit(s.flags.rateLimit)}
+	if s.metrics != nil {
+		options = append(options, spanmap.WithMeterProvider(provider))
+	}
+	return &tracedProcess{
+		consumer: s.consumer(res, options...), Process: process, session: s,
+		monitor: health.NewMonitor(provider, func(error) {}), stopMeters: stopMeters,
+	}
+}
+
+func (t *tracedProcess) Add(batch *activity.Batch) {
+	t.consumer.Add(batch)
+	if time.Since(t.checked) < healthPeriod {
+		return
+	}
+	t.checked = time.Now()
+	counts := anomaly.Counts(t.mappers[0].Stats().Anomalies)
+	t.monitor.Update(counts, 0)
+	t.session.healthMu.Lock()
+	defer t.session.healthMu.Unlock()
+	t.session.warner.Update(counts, 0)
+}
+
+func (t *tracedProcess) Close() {
+	t.consumer.Close()
+	stats := t.mappers[0].Stats()
+	t.monitor.Update(stats.Anomalies, 0)
+	t.stopMeters()
+	if t.session.verbose {
+		t.session.console.printf("%v is gone, after %s", t.Process, plural(stats.Seen, "GPU operation"))
+	}
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelgpu/go-otelgpu/internal/agent"
+	"github.com/otelgpu/go-otelgpu/internal/child"
+	"github.com/otelgpu/go-otelgpu/internal/injection"
+	"github.com/otelgpu/go-otelgpu/internal/safetext"
+)
+
+// echoTime is how long after the command's end a signal may still be the one that ended it.
+const echoTime = 500 * time.Millisecond
+
+func newRunCommand() *cobra.Command {
+	var flags outputFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
+		Short: "Trace any CUDA program, unchanged",
+		Long: `Run starts a command, and traces the GPU work and NVTX ranges of every process
+under it. Standard streams, signals and the exit status are the command's.
+
+Work inside a range named "decode traceparent=00-…-01" joins that trace. Other
+work goes under TRACEPARENT, if that is set, or into a trace for each second.
+
+With no destination it prints where the GPU time went, on standard error. Without
+a destination flag, OTEL_EXPORTER_OTLP_ENDPOINT counts as one. A backend also
+gets metrics.`,
+		Example: `  # Print where the GPU time went
+  otelgpu run -- python train.py
+
+  # Send a server's GPU work to Jaeger or a Collector
+  OTEL_SERVICE_NAME=llm otelgpu run --endpoint http://localhost:4317 -- llama-server -m model.gguf
+
+  # Look at the timeline with no backend
+  otelgpu run --html timeline.html -- ./benchmark`,
+		DisableFlagsInUseLine: true,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("run needs a command, as in: otelgpu run -- python app.py")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			state, err := runTraced(cmd, &flags, args)
+			if state == nil {
+				return err
+			}
+			if err != nil { // Our own failure does not change the command's status.
+				fmt.Fprintln(cmd.ErrOrStderr(), "otelgpu:", safetext.Lines(err.Error()))
+			}
+			return exitStatus(child.PassOn(state))
+		},
+	}
+	flags.registerLive(cmd)
+	cmd.Flags().Lookup("output").Usage = "write OTLP/JSON lines to `FILE`"
+	cmd.Flags().SetInterspersed(false) // Flags after the command's name are its own.
+	return cmd
+}
+
+// runTraced returns no state if the command did not run.
+func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.ProcessState, error) {
+	if err := needLinux(cmd); err != nil {
+		return nil, err
+	}
+	if slices.Contains(flags.files(), "-") || slices.Contains(flags.files(), "/dev/stdout") {
+		return nil, usagef("standard output is the command's, so name a file for ours")
+	}
+	console := newConsole(cmd.ErrOrStderr())
+	session, err := openLive(cmd.Context(), flags, pipelineOptions{title: filepath.Base(args[0]), console: console, text: cmd.ErrOrStderr()})
+	if err != nil {
+		return nil, err
+	}
+	defer session.abort()
+	library, err := injection.Find(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	socket, err := privateSocketPath()
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(filepath.Dir(socket))
+	listener, err := agent.Listen(socket, ownerOnly)
+	if err != nil {
+		return nil, err
+	}
+	session.serve(listener)
+
+	for _, name := range injection.PathVariables {
+		if tool := os.Getenv(name); tool != "" && tool != library {
+			console.printf("warning: %s names %s, which the command will not load, as there is room for only one tool", name, tool)
+		}
+	}
+	command := exec.Command(args[0], args[1:]...)
+	command.Stdin, command.Stdout, command.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	command.Env = append(os.Environ(), injection.Environment(library, socket)...)
+	state, signals, err := child.Run(command)
+	ctx, cancel := untilInterrupted(cmd.Context(), signals)
+	defer cancel()
+	session.stopServing()
+	if err != nil {
+		return nil, cannotRun(args[0], err)
+	}
+	if session.operations == 0 {
+		session.reportText = false
+		defer console.printf("%s", whyNoWork(session.processes))
+	}
+	return state, session.finish(ctx)
+}
+
+// privateSocketPath returns a path in a new folder that only this user can enter.
+func privateSocketPath() (string, error) {
+	parent, err := filepath.Abs(os.TempDir())
+	if err != nil || len(parent+"/otelgpu-4294967295/socket") > agent.MaxSocketPath {
+		parent = "/tmp"
+	}
+	folder, err := os.MkdirTemp(parent, "otelgpu-")
+	if err != nil {
+		return "", fmt.Errorf("there is nowhere to put a socket (%w); set TMPDIR to a writable folder", err)
+	}
+	return filepath.Join(folder, "socket"), nil
+}
+
+// untilInterrupted lets a further Ctrl-C cut the wait for a backend short.
+func untilInterrupted(ctx context.Context, signals <-chan os.Signal) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		for began := time.Now(); ; {
+			select {
+			case sig := <-signals:
+				if sig == os.Interrupt && time.Since(began) > echoTime {
+					cancel()
+				}
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, cancel
+}
+
+func cannotRun(name string, err error) error {
+	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+		err = lookup.Err
+	} else if start, ok := errors.AsType[*fs.PathError](err); ok {
+		err = start.Err
+	}
+	return fmt.Errorf("cannot run %s: %w", name, err)
+}
+
+func whyNoWork(processes int) string {
+	if processes > 0 {
+		return "CUDA started, but reported no GPU work. The program may have fallen back to the CPU, ended within 100 ms of its work " +
+			"without running exit handlers (Go programs and os._exit do; call otelgpu_flush first), or run another profiler; see otelgpu doctor"
+	}
+	return "no process was traced. Unless a warning above says why, the command never started CUDA: it may use no GPU, find none " +
+		"(see otelgpu doctor), or leave the work to a container or server that does not inherit its environment (see otelgpu agent --help)"
+}

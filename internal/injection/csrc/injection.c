@@ -1,0 +1,142 @@
+// The entry points, and the one thread that moves records from the core to the
+// agent. The program's threads share only atomics with it, so no fork or signal
+// handler can find a lock taken.
+#include "injection.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define FLUSH_PERIOD (100 * OG_MILLISECOND)
+#define HURRIED_PERIOD (5 * OG_MILLISECOND) // while somebody waits
+#define GPU_TIME_AT_EXIT OG_SECOND
+#define TIME_AT_EXIT (5 * OG_SECOND) // in all, even if CUPTI hangs
+
+static _Atomic pid_t traced;    // the process in which the thread runs, or 0
+static _Atomic int waiting;     // calls of otelgpu_flush
+static _Atomic int64_t settled; // all work launched before this steady time is sent or dropped
+static atomic_bool connected;   // in the latest round
+static _Atomic int64_t exit_began;
+static atomic_bool finished;
+
+// A forked child has the parent's variables, but not its thread.
+static bool is_traced(void) { return traced == getpid(); }
+
+static void nap(void) { nanosleep(&(struct timespec){.tv_nsec = OG_MILLISECOND}, NULL); }
+
+// Returns early when the core, or a thread that waits for a round, asks for one.
+static void wait_until(int64_t time) {
+	struct pollfd backlog = {.fd = og_backlog_fd(), .events = POLLIN};
+	int64_t left = time - og_steady();
+	eventfd_t count;
+	if (poll(&backlog, 1, left > 0 ? (int)(left / OG_MILLISECOND) + 1 : 0) <= 0) return;
+	if (eventfd_read(backlog.fd, &count)) nap(); // the program closed it, and poll will never wait again
+}
+
+static void send_round(void) {
+	int64_t watermark = settled;
+	connected = og_link_send_round(&watermark);
+	settled = watermark;
+}
+
+static bool may_stop(void) {
+	int64_t began = exit_began;
+	return began && (settled >= began || og_steady() - began >= GPU_TIME_AT_EXIT);
+}
+
+static void *stream_rounds(void *unused) {
+	struct og_error counted; // by the core, as a loss
+	for (int64_t flushed = og_steady();;) {
+		// Each connection is a stream of its own, which begins with a round. Nothing is
+		// ever left out of its middle, where a lost pop would keep a request's range open.
+		if (og_link_connect()) og_announce();
+		if (may_stop()) break;
+		bool flush = og_steady() - flushed >= (waiting || exit_began ? HURRIED_PERIOD : FLUSH_PERIOD);
+		if (flush) flushed = og_steady();
+		og_collect(flush, &counted);
+		send_round();
+		wait_until(flushed + (waiting || exit_began ? HURRIED_PERIOD : FLUSH_PERIOD));
+	}
+	og_stop(&counted);
+	send_round();
+	og_link_close();
+	finished = true;
+	return unused;
+}
+
+// The greeting says what went wrong.
+static void *report_failure(void *unused) {
+	og_link_connect();
+	og_link_close();
+	finished = true;
+	return unused;
+}
+
+static void finish(void) {
+	if (!is_traced()) return;
+	int64_t began = exit_began = og_steady();
+	og_link_hurry();
+	og_signal_backlog();
+	while (!finished && og_steady() - began < TIME_AT_EXIT) nap();
+}
+
+// The thread blocks every signal: they are all the program's.
+static bool start_thread(void *(*run)(void *)) {
+	sigset_t all, saved;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	bool started = !pthread_create(&thread, NULL, run, NULL);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	if (!started) return false;
+	pthread_setname_np(thread, "otelgpu");
+	pthread_detach(thread);
+	return true;
+}
+
+static void start(void) {
+	struct og_info info;
+	struct og_error error;
+	bool capturing = og_load(NULL, false, &info, &error) && og_start(&error);
+	og_early_keep(false);
+	og_ranges_catch_up();
+	if (!og_link_init(capturing ? NULL : error.text) || !start_thread(capturing ? stream_rounds : report_failure)) {
+		if (capturing) og_stop(&error);
+		return;
+	}
+	traced = getpid();
+	pthread_atfork(NULL, NULL, og_link_forget);
+	atexit(finish);
+}
+
+// Capture starts with CUDA and no sooner: a process that only makes ranges may go
+// on to fork its workers, and CUPTI does not survive a fork.
+int InitializeInjection(void) {
+	static atomic_flag called = ATOMIC_FLAG_INIT;
+	int saved = errno;
+	if (!atomic_flag_test_and_set(&called)) start();
+	errno = saved;
+	return 1; // the program's CUDA must work, whether or not we do
+}
+
+__attribute__((constructor)) static void expect_a_start(void) { og_early_keep(true); }
+
+int otelgpu_push(const char *name) {
+	if (!name) name = "";
+	return og_range_push(&(struct og_event){.name = {name, strnlen(name, OG_MAX_RANGE_NAME + 1)}});
+}
+
+int otelgpu_pop(void) { return og_range_pop(OG_DEFAULT_DOMAIN); }
+
+int otelgpu_flush(int timeout_ms) {
+	if (!is_traced()) return 0;
+	int64_t began = og_steady();
+	waiting++;
+	og_signal_backlog();
+	while (settled < began && !finished && og_steady() - began < timeout_ms * OG_MILLISECOND) nap();
+	waiting--;
+	return settled >= began && connected ? 0 : -1;
+}

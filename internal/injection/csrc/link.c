@@ -1,0 +1,191 @@
+// The connection to the agent. It opens with a greeting, which package agent
+// describes and answers, and then carries the core's stream.
+//
+// A slow agent is waited for, while the core holds what it can and counts the
+// rest. With no agent, whole rounds are dropped, and the next one is told how much.
+#include "injection.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define GREETING_MAGIC "otelgpu>"
+#define STALL_AT_EXIT (2 * OG_SECOND)
+#define SENDING_AT_EXIT (4 * OG_SECOND)
+
+enum { MAX_GREETING = 64 << 10, MAX_VALUE = 8 << 10, MAX_ANSWER = 512, SEND_BUFFER = 4 << 20 };
+
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
+static _Atomic int link_fd = -1;
+static _Atomic int64_t exit_began;
+static bool gave_up;
+
+static struct {
+	char magic[8];
+	uint32_t version, length;
+	char fields[MAX_GREETING];
+} greeting;
+static uint32_t fixed_length; // of the fields that never change
+
+static const char *capture_failure;
+static char trouble[MAX_ANSWER]; // why there is no connection
+static uint64_t dropped;         // operations that no agent has been told of
+static bool complained;
+
+// Standard error is the only way to a user when the agent is not.
+__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
+	char line[4096];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(line, sizeof line, format, arguments);
+	va_end(arguments);
+	dprintf(STDERR_FILENO, "otelgpu: %s (pid %d): %s\n", program_invocation_short_name, (int)getpid(), line);
+}
+
+// Returns the value as the greeting has it, or NULL.
+static const char *add_field(const char *name, const char *value) {
+	if (!value || !*value) return NULL;
+	char *field = greeting.fields + greeting.length;
+	greeting.length += (uint32_t)sprintf(field, "%s=%.*s", name, MAX_VALUE, value) + 1;
+	return field + strlen(name) + 1;
+}
+
+static void add_number(const char *name, uint64_t value) {
+	char digits[24];
+	snprintf(digits, sizeof digits, "%" PRIu64, value);
+	add_field(name, digits);
+}
+
+static void add_executable(void) {
+	char path[PATH_MAX] = "";
+	const char *slash = readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+	add_field("executable", slash ? slash + 1 : program_invocation_short_name);
+}
+
+bool og_link_init(const char *failure) {
+	// No other variable leaves the process.
+	static const char *const variables[] = {"OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "TRACEPARENT", "TRACESTATE"};
+	_Static_assert((OG_LENGTH(variables) + 3) * (MAX_VALUE + 64) < MAX_GREETING, "every field must fit");
+
+	const char *path = secure_getenv(OG_SOCKET_VARIABLE);
+	if (!path || !*path || strlen(path) >= sizeof address.sun_path) {
+		say("not traced, since " OG_SOCKET_VARIABLE " does not name the socket of an otelgpu agent in at most %zu bytes", sizeof address.sun_path - 1);
+		return false;
+	}
+	strcpy(address.sun_path, path);
+	memcpy(greeting.magic, GREETING_MAGIC, sizeof greeting.magic);
+	greeting.version = OG_STREAM_VERSION;
+	add_number("pid", (uint64_t)getpid());
+	add_executable();
+	for (size_t i = 0; i < OG_LENGTH(variables); i++) add_field(variables[i], getenv(variables[i]));
+	capture_failure = add_field("failure", failure);
+	fixed_length = greeting.length;
+	return true;
+}
+
+void og_link_forget(void) {
+	int fd = atomic_exchange(&link_fd, -1);
+	if (fd >= 0) close(fd);
+}
+
+static bool disconnect(const char *why) {
+	snprintf(trouble, sizeof trouble, "%s", why);
+	og_link_forget();
+	return false;
+}
+
+void og_link_hurry(void) { exit_began = og_steady(); }
+
+// Follows a send or recv that moved nothing, and returns whether to try again.
+static bool await(short event, ssize_t result) {
+	if (result == 0) return disconnect("it closed the connection");
+	if (errno != EAGAIN && errno != EINTR) return disconnect(strerror(errno));
+	for (int64_t since = og_steady();;) {
+		int64_t now = og_steady(), began = exit_began;
+		gave_up = began && (now - since > STALL_AT_EXIT || now - began > SENDING_AT_EXIT);
+		if (gave_up) return disconnect("it stopped reading");
+		if (poll(&(struct pollfd){.fd = link_fd, .events = event}, 1, 50)) return true;
+	}
+}
+
+// Returns how many bytes went.
+static size_t send_all(const void *data, size_t size) {
+	size_t sent = 0;
+	while (link_fd >= 0 && sent < size) {
+		ssize_t n = send(link_fd, (const char *)data + sent, size - sent, MSG_NOSIGNAL);
+		if (n > 0)
+			sent += (size_t)n;
+		else
+			await(POLLOUT, n);
+	}
+	return sent;
+}
+
+// The answer is one line: empty, or the reason for a refusal.
+static bool is_accepted(void) {
+	char answer[MAX_ANSWER] = "", *end;
+	for (size_t length = 0; !(end = memchr(answer, '\n', length));) {
+		ssize_t n = recv(link_fd, answer + length, sizeof answer - length, 0);
+		if (n > 0)
+			length += (size_t)n;
+		else if (!await(POLLIN, n))
+			return false;
+	}
+	*end = 0;
+	return !*answer || disconnect(answer);
+}
+
+bool og_link_connect(void) {
+	if (link_fd >= 0 || gave_up) return false;
+	link_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (link_fd < 0 || connect(link_fd, (struct sockaddr *)&address, sizeof address)) return disconnect(strerror(errno));
+	setsockopt(link_fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
+
+	greeting.length = fixed_length;
+	add_number("dropped", dropped);
+	send_all(&greeting, offsetof(__typeof__(greeting), fields) + greeting.length);
+	if (link_fd < 0 || !is_accepted()) return false;
+	dropped = 0;
+	return true;
+}
+
+static bool is_operation(const uint8_t *record) {
+	uint32_t kind;
+	memcpy(&kind, record, sizeof kind);
+	return kind == OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == OG_CUPTI_ACTIVITY_KIND_MEMCPY ||
+	       kind == OG_CUPTI_ACTIVITY_KIND_MEMCPY2 || kind == OG_CUPTI_ACTIVITY_KIND_MEMSET;
+}
+
+// Finds the watermark in a chunk, and counts what was not sent whole.
+static void account(const uint8_t *chunk, size_t size, size_t sent, int64_t *watermark) {
+	struct og_number_frame frame; // no frame is smaller
+	for (size_t at = 0; at < size; at += frame.header.size) {
+		memcpy(&frame, chunk + at, sizeof frame);
+		if (frame.header.type == OG_FRAME_WATERMARK && (int64_t)frame.value > *watermark) *watermark = (int64_t)frame.value;
+		if (at + frame.header.size <= sent) continue;
+		if (frame.header.type == OG_FRAME_RECORD) dropped += is_operation(chunk + at + sizeof frame.header);
+		if (frame.header.type == OG_FRAME_LOSS) og_count(frame.header.argument, frame.value); // for a later round
+	}
+}
+
+bool og_link_send_round(int64_t *watermark) {
+	const uint8_t *chunk;
+	for (size_t size; (size = og_next(&chunk));) account(chunk, size, send_all(chunk, size), watermark);
+	if (dropped && !complained && !exit_began) {
+		say("GPU work is being dropped, since no otelgpu agent takes it at %s (%s); tracing resumes when one does", address.sun_path, trouble);
+		complained = true;
+	}
+	return link_fd >= 0;
+}
+
+void og_link_close(void) {
+	if (capture_failure && link_fd < 0) say("not traced: %s", capture_failure);
+	if (dropped) say("GPU operations dropped: %" PRIu64 ", since no otelgpu agent took them at %s (%s)", dropped, address.sun_path, trouble);
+	og_link_forget();
+}
