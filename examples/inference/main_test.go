@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -116,6 +117,30 @@ func TestEachRequestsTraceReachesItsKernels(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestDeviceMetricsJoinSpansOnTheGPUsID(t *testing.T) {
+	machine := cudasim.Config{Settings: cudasim.Settings{cudasim.Devices: 2}, Env: []string{"CUDA_VISIBLE_DEVICES=1"}}
+	s := startSession(t, cudasim.Env(t, machine), (*otlptest.Receiver).GRPCEndpoint, "OTEL_METRIC_EXPORT_INTERVAL=50")
+	for deadline := time.Now().Add(time.Minute); !s.hasMetric("hw.gpu.memory.usage") && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	s.finish(t)
+
+	holdsTheModel := map[string]bool{}
+	for _, p := range s.backend.Points() {
+		if p.Name == "hw.gpu.memory.usage" {
+			holdsTheModel[p.Attributes.Text("hw.id")] = p.Value > 0
+		}
+	}
+	spans := slices.DeleteFunc(s.backend.Spans(), func(s otlptest.Span) bool { return s.Name != "linear" })
+	if len(spans) == 0 || s.log.Len() > 0 {
+		t.Fatalf("%d kernels, and this log:\n%s", len(spans), &s.log)
+	}
+	want := map[string]bool{spans[0].Attributes.Text("hw.id"): true, "GPU-51300000-0000-0000-0000-000000000000": false}
+	if diff := cmp.Diff(want, holdsTheModel); diff != "" {
+		t.Errorf("GPUs with memory in use (-want +got):\n%s", diff)
 	}
 }
 

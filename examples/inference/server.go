@@ -18,6 +18,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/examples/internal/model"
 	"github.com/otelgpu/go-otelgpu/examples/internal/telemetry"
+	"github.com/otelgpu/go-otelgpu/nvmlmetrics"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 )
 
@@ -39,6 +40,13 @@ func runServer(ctx context.Context, addr string) error {
 	defer engine.Close()
 	// This runs first, so that the last records are collected while the GPU context exists.
 	defer telemetry.ShutDown("GPU tracing", gpuTracer.Shutdown)
+
+	// Optional: the GPUs' utilisation, memory, power, temperature and errors.
+	devices, err := nvmlmetrics.Start()
+	if err != nil {
+		slog.Warn("there will be no device metrics", "reason", err)
+	}
+	defer telemetry.ShutDown("device metrics", devices.Shutdown)
 
 	mux := http.NewServeMux()
 	mux.Handle("POST /infer", inferHandler{engine})

@@ -41,6 +41,8 @@ type Config struct {
 	Sanitizer string
 	// Settings are the values to start with.
 	Settings Settings
+	// TruthFile is where other programs log their operations, for [ReadTruth].
+	TruthFile string
 	// Env is more of the child's environment, such as "CUDA_VISIBLE_DEVICES=1,0".
 	Env []string
 
@@ -49,7 +51,7 @@ type Config struct {
 
 // Libraries is a built simulator.
 type Libraries struct {
-	// Dir holds libcuda.so.1, libcudasim.so and cudasim.h.
+	// Dir holds libcuda.so.1, libnvidia-ml.so.1, libcudasim.so and cudasim.h.
 	Dir string
 	// CUPTI is the path of libcupti.so.12 or .13, which has a folder to itself.
 	CUPTI string
@@ -93,6 +95,9 @@ func (cfg Config) environment(libs *Libraries) []string {
 			strings.HasPrefix(v, "CUDASIM_SETTINGS=") || strings.HasPrefix(v, "OTELGPU_CUPTI_PATH=")
 	})
 	env = append(env, "LD_LIBRARY_PATH="+path, "CUDASIM_SETTINGS="+strings.Join(settings, ","))
+	if cfg.TruthFile != "" {
+		env = append(env, "CUDASIM_TRUTH="+cfg.TruthFile)
+	}
 	return append(env, cfg.Env...)
 }
 
@@ -140,6 +145,7 @@ func buildSteps(home string) [][]string {
 		shared("libcudasim.so", "-fno-semantic-interposition",
 			"state.c", "gpu.c", "capture.c", "memory.c", "records.c", "buffers.c", "control.c", "-ldl"),
 		face("libcuda.so.1", "libcuda.c", "libcuda_work.c"),
+		face("libnvidia-ml.so.1", "libnvml.c"),
 		{"-c", "libcupti.c"},
 		face("cupti12/libcupti.so.12", "libcupti.o"),
 		face("cupti13/libcupti.so.13", "libcupti.o"),

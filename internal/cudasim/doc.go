@@ -1,6 +1,6 @@
 // Package cudasim is a simulated NVIDIA driver and CUPTI: stand-ins for
-// libcuda.so.1 and libcupti.so.12 or .13, which an unchanged program finds
-// through LD_LIBRARY_PATH. They are compiled on first use, and cached.
+// libcuda.so.1, libcupti.so.12 or .13 and libnvidia-ml.so.1, which an unchanged
+// program finds through LD_LIBRARY_PATH. They are compiled on first use, and cached.
 //
 // Operations queue on streams and engines and take real time, but kernels compute
 // nothing. CUPTI's awkward behaviour is switched on by a [Setting], and a call that

@@ -1,6 +1,9 @@
 package cudasim
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"time"
 	"unsafe"
 )
@@ -83,6 +86,26 @@ func (g *GPU) Truth() []Truth {
 		out[i] = Truth{t.op.toGo(), t.launched, t.start, t.end, t.correlationID, t.threadID, t.externalID}
 	}
 	return out
+}
+
+// ReadTruth returns the operations in a [Config.TruthFile], in order of launch. Each
+// has its kind, name, times, correlation id and thread.
+func ReadTruth(path string) ([]Truth, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var log []Truth
+	for line := range strings.Lines(string(text)) {
+		var t Truth
+		numbers, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
+		if _, err := fmt.Sscan(numbers, &t.Kind, &t.CorrelationID, &t.ThreadID, &t.Launched, &t.Start, &t.End); err != nil {
+			return nil, fmt.Errorf("cudasim: %s has the line %q: %w", path, line, err)
+		}
+		t.Name, t.Duration = name, time.Duration(t.End-t.Start)
+		log = append(log, t)
+	}
+	return log, nil
 }
 
 // goString views a C string that is never freed.

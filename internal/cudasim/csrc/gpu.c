@@ -1,5 +1,6 @@
 // Devices, streams and engines: decides when each operation runs.
 #include <dlfcn.h>
+#include <inttypes.h>
 
 #include "sim.h"
 
@@ -144,6 +145,14 @@ static void keep_truth(const call *c, const run *r) {
   t->op.stream = r->stream->id;
 }
 
+// ReadTruth in truth.go parses these lines.
+static void write_truth(const call *c, const run *r) {
+  const cudasim_op *op = &r->work->op;
+  dprintf(sim_truth_file, "%u %u %u %" PRIu64 " %" PRIu64 " %" PRIu64 "\t%s\n", op->kind, c->id,
+          c->thread->tid, sim_wall_time(c->start), sim_wall_time(r->start), sim_wall_time(r->end),
+          op->name ? op->name : "");
+}
+
 size_t cudasim_read_truth(cudasim_truth *out, size_t max) {
   pthread_mutex_lock(&sim_lock);
   size_t len = truth_len;
@@ -171,6 +180,7 @@ static run schedule(const call *c, CUstream stream, const work *w, uint64_t not_
   }
   ADD(busy_ns, (int64_t)w->op.duration_ns);
   if (GET(keep_truth)) keep_truth(c, &r);
+  if (sim_truth_file >= 0) write_truth(c, &r);
   return r;
 }
 

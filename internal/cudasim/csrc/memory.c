@@ -50,3 +50,10 @@ uint32_t sim_memory_kind(const void *address, size_t bytes) {
   }
   return CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
 }
+
+uint64_t sim_memory_used(CUcontext context) {
+  uint64_t bytes = 0;
+  for (allocation *a = allocations; a; a = a->next)
+    if (a->context == context && a->kind == CUPTI_ACTIVITY_MEMORY_KIND_DEVICE) bytes += a->bytes;
+  return bytes;
+}

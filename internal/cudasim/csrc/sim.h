@@ -1,5 +1,5 @@
-// What the simulator's three libraries share. libcudasim.so holds all the state;
-// libcuda.so.1 and libcupti.so.N are its two faces.
+// What the simulator's libraries share. libcudasim.so holds all the state;
+// libcuda.so.1, libcupti.so.N and libnvidia-ml.so.1 are its faces.
 //
 // No thread plays the GPU. An operation's times are fixed when it is launched, and
 // it has finished once the clock passes its end. Times are CLOCK_MONOTONIC until
@@ -66,6 +66,7 @@ typedef struct {
 
 extern pthread_mutex_t sim_lock;
 extern uint32_t sim_pid;
+extern int sim_truth_file; // -1 unless CUDASIM_TRUTH names one
 extern atomic_bool sim_forked, sim_driver_usable;
 
 thread *sim_thread(void);
@@ -165,6 +166,7 @@ CUresult sim_check_context_idle(CUcontext context, const char *api);
 CUresult sim_alloc(const call *c, CUcontext context, uint32_t kind, size_t bytes, void **address);
 CUresult sim_free(const call *c, uint32_t kind, void *address);
 uint32_t sim_memory_kind(const void *address, size_t bytes);
+uint64_t sim_memory_used(CUcontext context);
 
 // records.c
 

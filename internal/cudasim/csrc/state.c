@@ -13,6 +13,7 @@ static const char *const value_names[] = {SIM_SETTINGS(SIM_NAME) SIM_COUNTERS(SI
 
 pthread_mutex_t sim_lock = PTHREAD_MUTEX_INITIALIZER;
 uint32_t sim_pid;
+int sim_truth_file = -1;
 atomic_bool sim_forked, sim_driver_usable;
 
 static pthread_key_t thread_key;
@@ -161,6 +162,8 @@ __attribute__((constructor)) static void start(void) {
   const char *path = getenv("CUDASIM_VIOLATIONS"), *settings = getenv("CUDASIM_SETTINGS");
   if (path) snprintf(violations_path, sizeof violations_path, "%s", path);
   if (settings) read_settings(settings);
+  const char *truth = getenv("CUDASIM_TRUTH");
+  if (truth) sim_truth_file = open(truth, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
   SET(per_thread_buffers, GET(api_version) >= 130000);
   if (!GET(driver_version))
     SET(driver_version, GET(api_version) >= 130000 && CUDA_VERSION < 13000 ? 13000 : CUDA_VERSION);
