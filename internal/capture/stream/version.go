@@ -18,6 +18,8 @@ func (v CUPTIVersion) String() string {
 		return fmt.Sprintf("%d.%d Update %d", v/10000, v/100%100, v%100)
 	case v == 18:
 		return "11.8 to 12.1"
+	case v == 19:
+		return "12.0"
 	case v >= 20 && v <= 24:
 		return fmt.Sprintf("12.%d", v-18)
 	case v == 26 || v == 27:

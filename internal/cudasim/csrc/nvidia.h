@@ -160,7 +160,7 @@ typedef unsigned CUptiResult, CUpti_ActivityKind, CUpti_ActivityAttribute, CUpti
 typedef void *CUpti_SubscriberHandle, *CUpti_CallbackFunc, *CUpti_TimestampCallbackFunc;
 typedef void (*CUpti_BuffersCallbackRequestFunc)(uint8_t **, size_t *, size_t *);
 typedef void (*CUpti_BuffersCallbackCompleteFunc)(CUcontext, uint32_t, uint8_t *, size_t, size_t);
-typedef struct { uint32_t kind; } CUpti_Activity;
+typedef struct { _Alignas(8) uint32_t kind; } CUpti_Activity;
 
 // A record is described by the offsets of the fields that the simulator fills.
 #define AT(offset, field) struct __attribute__((packed)) { char before_##offset[offset]; field; };
