@@ -131,6 +131,18 @@ func CurrentDevice() (int, error) {
 // Synchronize waits for all the work of the current context.
 func Synchronize() error { return check("cuCtxSynchronize", C.otelgpu_cuCtxSynchronize()) }
 
+// EnablePeerAccess lets the current context reach the memory of c, on another device.
+func (c Context) EnablePeerAccess() error {
+	return check("cuCtxEnablePeerAccess", C.otelgpu_cuCtxEnablePeerAccess(C.CUcontext(c), 0))
+}
+
+// Memory returns the free and the total bytes of the current context's device.
+func Memory() (free, total int, err error) {
+	var f, t C.size_t
+	err = check("cuMemGetInfo", C.otelgpu_cuMemGetInfo_v2(&f, &t))
+	return int(f), int(t), err
+}
+
 // LoadPTX compiles PTX for the current context's device.
 func LoadPTX(ptx string) (Module, error) {
 	var m C.CUmodule

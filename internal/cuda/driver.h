@@ -31,6 +31,7 @@
   X(cuCtxPopCurrent_v2, (CUcontext *c), (c))                                                       \
   X(cuCtxGetCurrent, (CUcontext *c), (c))                                                          \
   X(cuCtxGetDevice, (CUdevice *d), (d))                                                            \
+  X(cuCtxEnablePeerAccess, (CUcontext peer, unsigned flags), (peer, flags))                        \
   X(cuCtxSynchronize, (void), ())                                                                  \
   X(cuModuleLoadData, (CUmodule *m, const void *image), (m, image))                                \
   X(cuModuleUnload, (CUmodule m), (m))                                                             \
@@ -39,6 +40,7 @@
     (CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,   \
      unsigned shared, CUstream s, void **params, void **extra),                                    \
     (f, gx, gy, gz, bx, by, bz, shared, s, params, extra))                                         \
+  X(cuMemGetInfo_v2, (size_t *available, size_t *total), (available, total))                       \
   X(cuMemAlloc_v2, (CUdeviceptr *p, size_t n), (p, n))                                             \
   X(cuMemFree_v2, (CUdeviceptr p), (p))                                                            \
   X(cuMemAllocHost_v2, (void **p, size_t n), (p, n))                                               \
@@ -48,6 +50,9 @@
   X(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t n, CUstream s), (to, from, n, s))    \
   X(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t n, CUstream s),                \
     (to, from, n, s))                                                                              \
+  X(cuMemcpyPeerAsync,                                                                             \
+    (CUdeviceptr to, CUcontext to_c, CUdeviceptr from, CUcontext from_c, size_t n, CUstream s),    \
+    (to, to_c, from, from_c, n, s))                                                                \
   X(cuMemsetD8Async, (CUdeviceptr to, unsigned char v, size_t n, CUstream s), (to, v, n, s))       \
   X(cuStreamCreate, (CUstream *s, unsigned flags), (s, flags))                                     \
   X(cuStreamDestroy_v2, (CUstream s), (s))                                                         \

@@ -99,6 +99,12 @@ func (s Stream) Copy(to, from DevicePtr, bytes int) error {
 		C.otelgpu_cuMemcpyDtoDAsync_v2(C.CUdeviceptr(to), C.CUdeviceptr(from), C.size_t(bytes), C.CUstream(s)))
 }
 
+// CopyPeer queues a copy between the device memory of two contexts.
+func (s Stream) CopyPeer(to DevicePtr, toContext Context, from DevicePtr, fromContext Context, bytes int) error {
+	return check("cuMemcpyPeerAsync", C.otelgpu_cuMemcpyPeerAsync(C.CUdeviceptr(to), C.CUcontext(toContext),
+		C.CUdeviceptr(from), C.CUcontext(fromContext), C.size_t(bytes), C.CUstream(s)))
+}
+
 // Memset queues the filling of device memory with one byte.
 func (s Stream) Memset(to DevicePtr, value byte, bytes int) error {
 	return check("cuMemsetD8Async",

@@ -52,3 +52,8 @@ func beginCapture(Stream, CaptureMode) error            { return errUnsupported 
 func endCapture(Stream, bool) (Graph, error)            { return 0, errUnsupported }
 func (Stream) LaunchGraph(Graph) error                  { return errUnsupported }
 func (Graph) Destroy() error                            { return errUnsupported }
+
+func (Context) EnablePeerAccess() error { return errUnsupported }
+func Memory() (int, int, error)         { return 0, 0, errUnsupported }
+
+func (Stream) CopyPeer(DevicePtr, Context, DevicePtr, Context, int) error { return errUnsupported }

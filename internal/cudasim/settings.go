@@ -20,7 +20,8 @@ const (
 	// ComputeSlots is how many kernels of different streams run at once (default 4).
 	ComputeSlots Setting = "compute_slots"
 	// KernelNanos (default 10000), plus BlockNanos (default 100) for each block,
-	// is the duration of a kernel that is launched with cuLaunchKernel.
+	// is the duration of a kernel that is launched with cuLaunchKernel. One that is
+	// named "spin" adds the nanoseconds in its first parameter.
 	KernelNanos Setting = "kernel_ns"
 	BlockNanos  Setting = "block_ns"
 	// LaunchAPI is how the calls of a [GPU] appear to CUPTI: ViaRuntime and so on.

@@ -121,6 +121,19 @@ CUresult cuCtxGetDevice(CUdevice *device) {
   return CUDA_SUCCESS;
 }
 
+// Every GPU can reach every other.
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  TRY(check_context());
+  return peer && peer != current_context() && !flags ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+// Allocations take none of it.
+CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
+  TRY(check_context());
+  *available = *total = DEVICE_MEMORY;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSynchronize(void) {
   TRY(check_context());
   CUcontext context = current_context();

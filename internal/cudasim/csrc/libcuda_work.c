@@ -52,7 +52,7 @@ static CUresult transfer(uint32_t cbid, work w, CUstream stream) {
   TRY(check_context());
   ENTER_STREAM(c, cbid, stream);
   uint32_t from = sim_memory_kind(w.src, w.op.bytes), to = sim_memory_kind(w.dst, w.op.bytes);
-  bool reads_device = w.op.kind == CUDASIM_COPY_DTOH || w.op.kind == CUDASIM_COPY_DTOD;
+  bool reads_device = w.op.kind != CUDASIM_COPY_HTOD && w.op.kind != CUDASIM_MEMSET;
   bool writes_device = w.op.kind != CUDASIM_COPY_DTOH;
   if (w.op.bytes == 0) return sim_leave(&c, CUDA_SUCCESS);
   if ((from == DEVICE) != reads_device || (to == DEVICE) != writes_device)
@@ -80,6 +80,13 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr dst, CUdeviceptr src, size_t bytes, CU
   return transfer(CBID_cuMemcpyDtoDAsync_v2, w, stream);
 }
 
+CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext to, CUdeviceptr src, CUcontext from, size_t bytes,
+                           CUstream stream) {
+  if (!to || !from) return CUDA_ERROR_INVALID_CONTEXT;
+  work w = copy(to == from ? CUDASIM_COPY_DTOD : CUDASIM_COPY_PEER, (void *)dst, (void *)src, bytes);
+  return transfer(CBID_cuMemcpyPeerAsync, w, stream);
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char value, size_t bytes, CUstream stream) {
   work w = {.op = {.kind = CUDASIM_MEMSET, .bytes = bytes}, .dst = (void *)dst, .value = value};
   return transfer(CBID_cuMemsetD8Async, w, stream);
@@ -101,6 +108,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                    .grid = {grid_x, grid_y, grid_z},
                    .block = {block_x, block_y, block_z}},
             .shared_memory = shared_memory};
+  if (params && strcmp(w.op.name, "spin") == 0) w.op.duration_ns += *(uint64_t *)params[0];
   cudasim_compute compute = stream->capture ? NULL : sim_compute;
   TRY(sim_leave(&c, sim_submit(&c, stream, &w)));
   if (compute) compute(&w.op, params);
