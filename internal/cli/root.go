@@ -109,6 +109,8 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.AddCommand(
 		newImportCommand(),
 		newRunCommand(),
+		newDoctorCommand(),
+		newDoctorChildCommand(),
 		newAgentCommand(),
 		newLibraryCommand(),
 		newVersionCommand(),
