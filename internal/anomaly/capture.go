@@ -27,8 +27,8 @@ var (
 		"Graph work was left without an owner, since this CUPTI can tie it to the wrong launch once tracing has been restarted.",
 		"Use the CUPTI of CUDA 13.1 Update 1 or later, or do not pause or restart tracing.")
 	RangeOverflow = define("range_overflow", Records,
-		"A thread made ranges, marks or scopes faster than they were read. Work inside a lost scope has no owner.",
-		"Make fewer ranges, give them shorter names, or give the process more CPU.")
+		"A thread made ranges, marks or scopes faster than they were read, or could get no log for them. Work inside a lost scope has no owner.",
+		"Make fewer ranges, give them shorter names, or give the process more CPU. Up to 4,096 threads get a log, of 512 KiB of address space each.")
 	RangeNameCut = define("range_name_cut", Events,
 		"A range's name was longer than 128 KiB, and the rest was left out.",
 		"Name fewer contexts in one range.")

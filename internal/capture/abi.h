@@ -62,6 +62,7 @@ enum { // What cuptiGetVersion reports
 	OG_CUPTI_11_8 = 18,
 	OG_CUPTI_12_3 = 21,
 	OG_CUPTI_12_8 = 26,
+	OG_CUPTI_12_9 = 27,
 	OG_CUPTI_13_0_0 = 130000,
 	OG_CUPTI_13_1_UPDATE_1 = 130101,
 };

@@ -8,10 +8,12 @@ enum {
 	// Small, since one unfinished record holds back its whole buffer.
 	BUFFER_SIZE = 256 << 10,
 	// Each launching thread may hold one. Only the pages that are written cost memory.
-	BUFFERS = 1024,
-	// A request is never declined, as that crashes CUPTI before 12.9. Past the
-	// pool it gets a spare from the heap, which is known again by its odd size.
+	BUFFERS = OG_POOL_SIZE / BUFFER_SIZE,
+	// Past the pool a request gets a spare from the heap, which is known again by its odd size.
 	SPARE_SIZE = (32 << 10) - 24,
+	// Past these it is declined, and CUPTI counts what it drops. Before 12.9 it
+	// would crash instead, so there the spares have no limit.
+	MAX_SPARES = 4096,
 	// No record has a run of zeros this long.
 	LONGEST_RECORD = 512,
 };
@@ -20,12 +22,10 @@ static uint8_t *pool;
 static _Atomic int64_t handed_out[BUFFERS]; // on the steady clock, or 0 if free
 static _Atomic int64_t discard_from;
 static _Atomic uint64_t traffic;
+static atomic_int spares;
 static int64_t abandoned_before;
 
-bool og_buffers_init(void) {
-	if (!pool) pool = og_reserve((size_t)BUFFERS * BUFFER_SIZE);
-	return pool;
-}
+void og_buffers_init(void *memory) { pool = memory; }
 
 static uint8_t *buffer_at(size_t index) { return pool + index * BUFFER_SIZE; }
 
@@ -42,6 +42,12 @@ static size_t written(const uint8_t *buffer, size_t from) {
 	return end;
 }
 
+static bool is_empty(const uint8_t *buffer) {
+	for (size_t at = 0; at < LONGEST_RECORD; at += 8)
+		if (!is_zero(buffer, at)) return false;
+	return true;
+}
+
 void og_buffer_requested(uint8_t **buffer, size_t *size, size_t *max_records) {
 	traffic++;
 	*max_records = 0;
@@ -54,7 +60,8 @@ void og_buffer_requested(uint8_t **buffer, size_t *size, size_t *max_records) {
 			return;
 		}
 	}
-	*buffer = calloc(1, SPARE_SIZE);
+	*buffer = spares < MAX_SPARES || og_loaded.cupti < OG_CUPTI_12_9 ? calloc(1, SPARE_SIZE) : NULL;
+	spares += *buffer != NULL;
 	*size = *buffer ? SPARE_SIZE : 0;
 }
 
@@ -67,6 +74,7 @@ void og_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, size_t
 		if (size != SPARE_SIZE) return; // left behind by an earlier client
 		if (discard_from == INT64_MAX) og_records_copy(buffer, valid < size ? valid : size);
 		free(buffer);
+		spares--;
 		return;
 	}
 	if (valid > BUFFER_SIZE) valid = BUFFER_SIZE;
@@ -86,8 +94,9 @@ int64_t og_buffers_oldest(int64_t flushed) {
 		if (!since || since >= flushed) continue;
 		// An idle thread may keep an empty buffer for ever. Whatever it comes to
 		// hold is newer than this flush. If it is empty because it has just been
-		// returned, its records are in the queue.
-		if (is_zero(buffer_at(i), 0))
+		// returned, its records are in the queue. The first word alone does not
+		// tell, since an unfinished record need not have its kind yet.
+		if (is_empty(buffer_at(i)))
 			atomic_compare_exchange_strong(&handed_out[i], &since, flushed);
 		else if (since >= abandoned_before && since < oldest)
 			oldest = since;

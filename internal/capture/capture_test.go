@@ -36,14 +36,40 @@ func cc(t *testing.T, args ...string) {
 	}
 }
 
+// host builds a C program around the core.
+func host(t *testing.T, libs *cudasim.Libraries, source string) string {
+	t.Helper()
+	core, _ := filepath.Glob("*.c")
+	core = slices.DeleteFunc(core, func(file string) bool { return file == "host.c" })
+	program := filepath.Join(t.TempDir(), "host")
+	cc(t, append(core, source, "-o", program, "-I.", "-I"+libs.Dir, "-L"+libs.Dir, "-lcudasim", "-ldl", "-lpthread")...)
+	return program
+}
+
+func TestCoreAtItsLimits(t *testing.T) {
+	libs := cudasim.ForTest(t, cudasim.Config{CUDA: "12.9"})
+	program := host(t, libs, "testdata/limits.c")
+	for _, c := range []struct{ name, version string }{
+		{"no_room_to_start", "28"},
+		{"no_room_for_a_log", "28"},
+		{"record_without_a_kind", "28"},
+		{"buffers_never_returned", "26"},
+		{"buffers_never_returned", "27"},
+	} {
+		t.Run(c.name+"/"+c.version, func(t *testing.T) {
+			cmd := exec.Command(program, c.name)
+			cmd.Env = append(slices.Clip(libs.Env), "CUDASIM_SETTINGS=api_version="+c.version)
+			if out, err := cmd.CombinedOutput(); err != nil {
+				t.Errorf("%v\n%s", err, out)
+			}
+		})
+	}
+}
+
 func TestCoreRunsWithoutGo(t *testing.T) {
 	libs := cudasim.ForTest(t, cudasim.Config{CUDA: "12.9"})
 	dir := t.TempDir()
-	core, _ := filepath.Glob("*.c")
-	core = slices.DeleteFunc(core, func(file string) bool { return file == "host.c" })
-	host := filepath.Join(dir, "host")
-	cc(t, append(core, "testdata/host.c", "-o", host, "-I.", "-I"+libs.Dir, "-L"+libs.Dir, "-lcudasim", "-ldl", "-lpthread")...)
-	cmd := exec.Command(host, "first", "second")
+	cmd := exec.Command(host(t, libs, "testdata/host.c"), "first", "second")
 	cmd.Dir, cmd.Env = dir, libs.Env
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -75,6 +75,9 @@ struct og_state {
 	uint32_t session : 30; // counts from 1
 };
 
+// Reserves all the memory of capture for good, or none of it.
+bool og_memory_init(void);
+
 extern _Atomic struct og_state og_state;
 extern atomic_bool og_forked; // this is a child, in which CUPTI would hang
 
@@ -87,7 +90,9 @@ void og_starvation_after_flush(bool saw_ranges);
 
 // buffers.c: the buffers that CUPTI fills
 
-bool og_buffers_init(void);
+enum { OG_POOL_SIZE = 256 << 20 };
+
+void og_buffers_init(void *memory); // of OG_POOL_SIZE
 void og_buffer_requested(uint8_t **buffer, size_t *size, size_t *max_records);
 void og_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid);
 // Drops the records of buffers that were handed out at or after a steady time.
@@ -109,7 +114,7 @@ size_t og_put_record(uint8_t *to, unsigned slot, const uint8_t *record, size_t l
 
 // queue.c: frames that wait for the next round, and devices
 
-enum { OG_BLOCK_SIZE = 256 << 10 };
+enum { OG_BLOCK_SIZE = 256 << 10, OG_QUEUE_SIZE = 64 << 20 };
 
 struct og_block {
 	struct og_block *next;
@@ -117,7 +122,7 @@ struct og_block {
 	uint8_t data[OG_BLOCK_SIZE - 16];
 };
 
-bool og_queue_init(void);
+void og_queue_init(void *memory); // of OG_QUEUE_SIZE
 void og_queue_clear(void);
 struct og_block *og_block_get(void); // NULL if all are in use
 void og_block_free(struct og_block *block);
@@ -133,7 +138,7 @@ bool og_devices_repeat(void);
 
 // round.c
 
-bool og_round_init(void);
+void og_round_init(void *memory); // of OG_LOG_SIZE
 void og_round_reset(void);
 // Takes what has been captured so far, and returns whether that includes ranges.
 // All records from before settled are in the queue; 0 promises nothing.

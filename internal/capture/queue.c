@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-enum { BLOCKS = 256, BACKLOG_BLOCKS = 8, MAX_DEVICES = 64 };
+enum { BLOCKS = OG_QUEUE_SIZE / OG_BLOCK_SIZE, BACKLOG_BLOCKS = 8, MAX_DEVICES = 64 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct og_block *blocks, *free_list, *first, *last;
@@ -23,10 +23,9 @@ static struct device {
 static unsigned device_count;
 static atomic_bool devices_repeat;
 
-bool og_queue_init(void) {
-	if (backlog_fd < 0) backlog_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (!blocks) blocks = og_reserve(BLOCKS * sizeof *blocks);
-	return blocks;
+void og_queue_init(void *memory) {
+	blocks = memory;
+	backlog_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 }
 
 int og_backlog_fd(void) { return backlog_fd; }

@@ -24,10 +24,7 @@ void og_count(enum og_loss loss, uint64_t count) {
 	if (count) atomic_fetch_add_explicit(&losses[loss], count, memory_order_relaxed);
 }
 
-bool og_round_init(void) {
-	if (!chunk) chunk = og_reserve(OG_LOG_SIZE);
-	return chunk;
-}
+void og_round_init(void *memory) { chunk = memory; }
 
 void og_announce(void) {
 	greeted = false;

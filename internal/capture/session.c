@@ -167,12 +167,23 @@ static bool is_started(struct og_error *error) {
 	return mode() != OG_OFF || og_fail(error, "capture is not running in this process");
 }
 
+bool og_memory_init(void) {
+	static uint8_t *memory;
+	if (memory) return true;
+	if (!(memory = og_reserve(OG_POOL_SIZE + OG_QUEUE_SIZE + OG_LOG_SIZE))) return false;
+	og_buffers_init(memory);
+	og_queue_init(memory + OG_POOL_SIZE);
+	og_round_init(memory + OG_POOL_SIZE + OG_QUEUE_SIZE);
+	return true;
+}
+
 bool og_start(struct og_error *error) {
 	if (og_forked) return og_fail(error, "this process was forked from a traced one, and CUPTI does not survive that; start it with exec");
 	if (!og_loaded.cupti) return og_fail(error, "CUPTI has not been loaded");
 	if (mode() != OG_OFF) return og_fail(error, "capture is already running in this process");
-	if (!og_buffers_init() || !og_queue_init() || !og_round_init())
-		return og_fail(error, "321 MiB of address space could not be reserved for buffers; raise the limit on virtual memory (ulimit -v)");
+	if (!og_memory_init())
+		return og_fail(error, "321 MiB of address space could not be reserved for buffers; raise the limit on virtual memory (ulimit -v), "
+		                      "or add swap if vm.overcommit_memory is 2");
 	if (!subscribe(error)) return false;
 	og_buffers_abandon();
 	og_round_reset();

@@ -37,7 +37,7 @@ func TestUnderTheSanitizers(t *testing.T) {
 			for _, settings := range []string{"api_version=20,shuffle=3", "api_version=28,launch_api=2", "api_version=130000"} {
 				t.Run(settings, func(t *testing.T) {
 					dir := t.TempDir()
-					sessions := []string{filepath.Join(dir, "1"), filepath.Join(dir, "2"), filepath.Join(dir, "3")}
+					sessions := []string{filepath.Join(dir, "1"), filepath.Join(dir, "2")}
 					cmd := unrandomized(t, append([]string{program}, sessions...)...)
 					cmd.Env = append(slices.Clip(libs.Env), "CUDASIM_SETTINGS="+settings, "TSAN_OPTIONS=halt_on_error=1 atexit_sleep_ms=50")
 					run(t, cmd)

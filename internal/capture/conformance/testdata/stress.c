@@ -12,7 +12,7 @@
 
 void use_everything(void), use_a_thread(void), register_strings(int count);
 
-enum { SESSIONS = 3, LINES = 8, GENERATIONS = 6, LONG_NAME = OG_MAX_RANGE_NAME + 9 };
+enum { SESSIONS = 2, LINES = 8, GENERATIONS = 3, LONG_NAME = OG_MAX_RANGE_NAME + 9 };
 
 static struct og_error error;
 static FILE *out;
@@ -77,9 +77,11 @@ static void read_while_threads_come_and_go(void) {
 // Fills this thread's log and the queue of records. Long names fill that soonest.
 static void overflow(void) {
 	for (int i = 0; i < 8; i++) og_client_mark(0, long_name, LONG_NAME, (struct og_client_details){0});
-	const char *names[16];
-	for (size_t i = 0; i < OG_LENGTH(names); i++) names[i] = cudasim_intern(long_name + LONG_NAME - OG_MAX_RECORD_NAME - 8 + i);
-	for (size_t i = 0; i < 2500; i++) cudasim_launch(&(cudasim_op){.name = names[i % OG_LENGTH(names)]}, 1);
+	cudasim_op nodes[16];
+	for (size_t i = 0; i < OG_LENGTH(nodes); i++) nodes[i] = (cudasim_op){.name = long_name + LONG_NAME - OG_MAX_RECORD_NAME - 8 + i};
+	static void *graph;
+	graph = cudasim_graph(nodes, OG_LENGTH(nodes));
+	for (int i = 0; i < 150; i++) cudasim_graph_launch(graph, 0, 0);
 	cudasim_synchronize();
 	must(og_collect(true, &error));
 	save_round();

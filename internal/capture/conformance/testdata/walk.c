@@ -67,7 +67,7 @@ int main(int argc, char **argv) {
 	// og_load would rightly refuse, for want of a driver.
 	void *library = argc == 3 ? dlopen(argv[1], RTLD_LAZY) : NULL;
 	FILE *out = library ? fopen(argv[2], "wb") : NULL;
-	if (!out || !og_buffers_init() || !og_queue_init() || !og_round_init()) return 1;
+	if (!out || !og_memory_init()) return 1;
 #define FIND(name, parameters) *(void **)&og_api.name = dlsym(library, #name);
 	OG_CUPTI_FUNCTIONS(FIND)
 
