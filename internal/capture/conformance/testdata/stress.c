@@ -95,10 +95,14 @@ int main(int argc, char **argv) {
 	og_client_attach(InitializeInjectionNvtx2);
 	use_everything(); // NVIDIA's client starts up without atomics
 
+	og_early_keep(true); // as the injected library does
 	pthread_t lines[LINES];
 	for (uintptr_t i = 0; i < LINES; i++) must(!pthread_create(&lines[i], NULL, start_threads, (void *)i));
 	for (int session = 1; session <= SESSIONS; session++) {
+		uint64_t early = og_client_push(0, "early", 5, (struct og_client_details){0});
 		must((out = fopen(argv[session], "wb")) && og_start(&error));
+		og_ranges_catch_up();
+		og_client_pop(early);
 		read_while_threads_come_and_go();
 		must(og_pause(&error));
 		read_while_threads_come_and_go();
