@@ -65,8 +65,9 @@ static void drop(void) {
 }
 
 call sim_enter(uint32_t runtime_cbid, uint32_t driver_cbid) {
-  call c = {sim_thread(), 0, runtime_cbid, driver_cbid, false, sim_now()};
+  call c = {sim_thread(), 0, runtime_cbid, driver_cbid, false, 0};
   pthread_mutex_lock(&sim_lock);
+  c.start = sim_now(); // under the lock, so that a busy machine cannot make a quick call late
   c.id = (uint32_t)GET(next_correlation_id);
   if (c.id == 0) c.id = 1; // 0 means unknown
   SET(next_correlation_id, (uint32_t)(c.id + 1));
