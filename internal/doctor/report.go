@@ -42,6 +42,7 @@ func warned(check, cause, remedy string, details ...string) Finding {
 }
 
 func failed(check, cause, remedy string, details ...string) Finding {
+	cause = strings.ReplaceAll(cause, "\n", "; ") // from errors.Join
 	return Finding{Check: check, Status: Failed, Cause: cause, Remedy: remedy, Details: details}
 }
 
