@@ -152,7 +152,11 @@ static void read_settings(const char *list) {
   }
 }
 
-static void mark_forked(void) { sim_forked = true; }
+// CUDA works in a child only if the parent has not used it.
+static void mark_forked(void) {
+  sim_forked = sim_driver_usable;
+  sim_pid = (uint32_t)getpid();
+}
 
 __attribute__((constructor)) static void start(void) {
   sim_pid = (uint32_t)getpid();
