@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -149,9 +150,13 @@ func (s *Server) refuse(conn io.Writer, reason error) {
 func (s *Server) serve(conn net.Conn) {
 	_ = conn.SetReadDeadline(time.Now().Add(s.GreetingTime))
 	process, err := readGreeting(conn)
-	if err == io.EOF { //nolint:errorlint // only a bare one means that somebody looked whether we are here
+	switch {
+	case errors.Is(err, io.EOF): // Somebody only looked whether we are here.
 		return
-	} else if err != nil {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		s.refuse(conn, fmt.Errorf("no greeting came within %v", s.GreetingTime))
+		return
+	case err != nil:
 		s.refuse(conn, err)
 		return
 	}

@@ -66,7 +66,7 @@ func readGreeting(r io.Reader) (Process, error) {
 	}
 	body := make([]byte, length)
 	if _, err := io.ReadFull(r, body); err != nil {
-		return Process{}, fmt.Errorf("its greeting is cut short: %w", err)
+		return Process{}, err
 	}
 	fields := map[string]string{}
 	for field := range strings.SplitSeq(validText(string(body)), "\x00") {

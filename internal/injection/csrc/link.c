@@ -26,7 +26,7 @@ static _Atomic int link_fd = -1;
 static _Atomic int64_t exit_began;
 static bool gave_up;
 
-static struct {
+static struct greeting {
 	char magic[8];
 	uint32_t version, length;
 	char fields[MAX_GREETING];
@@ -149,8 +149,9 @@ bool og_link_connect(void) {
 
 	greeting.length = fixed_length;
 	add_number("dropped", dropped);
-	send_all(&greeting, offsetof(__typeof__(greeting), fields) + greeting.length);
-	if (link_fd < 0 || !is_accepted()) return false;
+	// It fits a new socket's buffer. If this fails, the answer says why.
+	send(link_fd, &greeting, offsetof(struct greeting, fields) + greeting.length, MSG_NOSIGNAL);
+	if (!is_accepted()) return false;
 	dropped = 0;
 	return true;
 }
