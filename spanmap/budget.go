@@ -1,6 +1,7 @@
 package spanmap
 
 import (
+	"math"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -55,8 +56,9 @@ type budgeter struct {
 	refilled int64
 	charged  uint64 // spans that tokens has paid for
 
-	treePool pool[tree]
-	choices  []choice
+	pastBatches pastBatches
+	treePool    pool[tree]
+	choices     []choice
 }
 
 func newBudgeter(rateLimit int) budgeter {
@@ -89,7 +91,7 @@ func (m *Mapper) isRateLimited() bool { return m.live && m.rateLimit > 0 && m.de
 // spansLeft returns how many spans the rate limit allows now.
 func (m *Mapper) spansLeft() int {
 	if !m.isRateLimited() {
-		return m.traceLimit << 10
+		return math.MaxInt32
 	}
 	rate := float64(m.rateLimit)
 	m.tokens -= float64(m.spansEmitted - m.charged)

@@ -22,9 +22,9 @@ func (m *Mapper) finishScopes() {
 		return s.holds > 0
 	})
 	for _, s := range ready {
+		m.mergeLateSummaries(s)
 		for _, sum := range s.summaries {
-			times := sum.times()
-			s.content.merge(times)
+			s.content.merge(sum.times())
 		}
 		owed += m.bareSpans(s)
 	}
@@ -52,10 +52,15 @@ func (m *Mapper) finish(s *scope, owed int) {
 		m.anomalies.Add(anomaly.RateLimited, ops)
 	default:
 		m.stats.Represented += ops
-		m.shareOut(s)
+		if s.kind == attr.ScopeBatch {
+			m.shareOut(s)
+		}
+	}
+	if len(s.Members) > 0 {
+		m.pastBatches.add(s)
 	}
 
-	m.recycleSummaries(s.summaries)
+	m.recycleSummaries(s.summaries...)
 	if s.tree != nil {
 		m.recycleTree(s.tree)
 	}
@@ -119,7 +124,7 @@ func (m *Mapper) spend(s *scope, owed int) verdict {
 		}
 		l.spent += fixed + s.markBytes
 		if s.tree != nil {
-			byRate := (m.spansLeft()-owed-bare)*spanCost + treeFloor
+			byRate := min(max(m.spansLeft()-owed-bare, 0), m.traceLimit)*spanCost + treeFloor
 			l.spent += m.writeTree(s, max(min(budget-s.markBytes, byRate), treeFloor))
 		}
 		m.writeOutline(s)
@@ -145,9 +150,11 @@ func (m *Mapper) writeOutline(s *scope) {
 	for _, sum := range s.summaries {
 		id, parent := m.ids.newSpan(), s.root
 		if m.detail == DetailSummary {
-			parent = s.above
+			// The first summary stands in for the scope's own span.
 			if first := s.first(); s.head.label != nil && !first.headWritten {
-				id, first.headWritten = s.root, true // Links to the scope lead here.
+				id, parent, first.headWritten = s.root, s.above, true
+			} else if s.above.IsValid() {
+				parent = s.above
 			}
 		}
 		m.buildSummary(&s.destination, id, parent, s.kind, sum, s.cpuWait)

@@ -55,7 +55,7 @@ func (t *tree) spareLongest(budget int) (cost int) {
 // weigh returns a choice for each node, with only the root shown. A range weighs
 // as much as its own time or its operations', whichever is more.
 func (t *tree) weigh(buffer []choice) []choice {
-	choices := append(buffer[:0], make([]choice, len(t.nodes))...)
+	choices := slices.Grow(emptied(buffer), len(t.nodes))[:len(t.nodes)]
 	deviceTime := make([]int64, len(t.nodes))
 	for i := range t.longest {
 		deviceTime[t.longest[i].node] += t.longest[i].duration()

@@ -5,8 +5,10 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 )
 
-// maxLingering caps the placed launches that are kept for late operations.
-const maxLingering = 1 << 15
+const (
+	maxLingering = 1 << 15 // placed launches that are kept for late operations
+	usualExtras  = 4       // a recycled launch keeps room for no more
+)
 
 // A launch gathers all that shares one correlation id, in whatever order it comes.
 type launch struct {
@@ -85,7 +87,8 @@ func (j *joiner) waitUntil(l *launch, t int64) {
 
 func (m *Mapper) addCall(c *activity.Call) {
 	call := *c
-	call.End = max(call.End, call.Start)
+	call.Start = plausible(call.Start)
+	call.End = max(plausible(call.End), call.Start)
 	m.latest = max(m.latest, call.End)
 	l := m.queue(call.Correlation)
 	if l.hasCall && !nests(&l.call, &call) {
@@ -97,12 +100,18 @@ func (m *Mapper) addCall(c *activity.Call) {
 		l.call, l.hasCall = call, true
 		l.owner = owner{} // If it was placed without its call, it now has a better claim.
 	case l.owner.scope == nil && call.Start <= l.call.Start && call.End >= l.call.End:
-		l.needExtras().nested = append(l.needExtras().nested, l.call)
+		m.addNested(l, l.call)
 		l.call = call
 	default:
-		l.needExtras().nested = append(l.needExtras().nested, call)
+		m.addNested(l, call)
 	}
 	m.launches[l.position].at = l.call.Start
+}
+
+func (m *Mapper) addNested(l *launch, call activity.Call) {
+	x := l.needExtras()
+	x.nested = append(x.nested, call)
+	m.pendingExtras++
 }
 
 // nests reports whether one call may have been made by the other. A call with no
@@ -112,7 +121,7 @@ func nests(a, b *activity.Call) bool {
 }
 
 func (m *Mapper) addOp(a *activity.Op) {
-	if a.End < a.Start || a.End == 0 && a.Start == 0 {
+	if a.End < a.Start || a.End == 0 && a.Start == 0 || a.Start < earliestTime || a.End > latestTime {
 		m.lose(anomaly.BadTimestamps, 1)
 		return
 	}
@@ -130,7 +139,8 @@ func (m *Mapper) addOp(a *activity.Op) {
 	m.waitUntil(l, a.End+skew)
 }
 
-func (m *Mapper) addAllocation(a *activity.Allocation) {
+func (m *Mapper) addAllocation(a activity.Allocation) {
+	a.Time = plausible(a.Time)
 	m.latest = max(m.latest, a.Time)
 	var l *launch
 	if a.Thread != 0 {
@@ -141,7 +151,9 @@ func (m *Mapper) addAllocation(a *activity.Allocation) {
 		l = m.queue(a.Correlation)
 		m.waitUntil(l, a.Time+skew)
 	}
-	l.needExtras().allocations = append(l.needExtras().allocations, *a)
+	x := l.needExtras()
+	x.allocations = append(x.allocations, a)
+	m.pendingExtras++
 }
 
 func (m *Mapper) addClaim(c activity.Claim, arrived int64) {
@@ -194,7 +206,12 @@ func (j *joiner) recycleOp(o *op) {
 func (m *Mapper) retire(l *launch, mayGetMore bool) {
 	l.queued = false
 	if x := l.extras; x != nil {
+		count := len(x.nested) + len(x.allocations)
+		m.pendingExtras -= count
 		x.nested, x.allocations = emptied(x.nested), x.allocations[:0]
+		if count > usualExtras {
+			l.extras = nil
+		}
 	}
 	switch {
 	case l.lingers:

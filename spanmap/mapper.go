@@ -1,6 +1,7 @@
 package spanmap
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"time"
@@ -23,6 +24,9 @@ const (
 	skew = int64(5 * time.Millisecond)
 
 	housekeepingPeriod = int64(10 * time.Second)
+
+	// Times are held within these, so that no difference overflows.
+	earliestTime, latestTime = -1 << 61, 1 << 62
 
 	never, forever = math.MinInt64, math.MaxInt64
 )
@@ -47,6 +51,8 @@ type Mapper struct {
 	promised   int64 // the source's watermark
 	settled    int64 // ours: later than promised while it is forced
 	tidied     int64
+
+	pendingExtras int // nested calls, allocations and batch members that wait
 
 	stats     Stats
 	anomalies anomaly.Counts
@@ -78,7 +84,7 @@ func New(emit func(*Span), options ...Option) *Mapper {
 		nester:    newNester(),
 		sweeper:   newSweeper(),
 		writer:    newWriter(emit),
-		latest:    never,
+		latest:    earliestTime,
 		promised:  never,
 		settled:   never,
 		anomalies: anomaly.Counts{},
@@ -100,27 +106,40 @@ func New(emit func(*Span), options ...Option) *Mapper {
 // Add takes in a batch, settles the time up to its watermark, and emits the
 // scopes that are then complete.
 func (m *Mapper) Add(b *activity.Batch) {
-	m.wallOffset = b.WallOffset
-	m.ingest(b)
+	now := plausible(b.Now)
+	if now != 0 {
+		m.live, m.latest = true, max(m.latest, now)
+	}
 	if b.Watermark != 0 {
-		m.promised = max(m.promised, b.Watermark)
+		m.promised = max(m.promised, plausible(b.Watermark))
 	}
-	if b.Now != 0 {
-		m.live, m.latest = true, b.Now
-	}
+	m.wallOffset = b.WallOffset
+	m.ingest(b, now)
+
 	if m.promised > m.settled {
 		m.settle(m.promised)
 	}
-	if m.live && m.settled < b.Now-maxWait && m.settled != never {
-		m.force(b.Now - maxWait)
+	if now != 0 && m.settled != never && m.settled < now-maxWait {
+		m.force(now - maxWait)
 	}
-	for m.backlog() > m.maxPending && m.settled <= m.latest {
-		oldest := max(m.settled, m.oldestPending())
-		m.force(oldest + (m.latest-oldest)/2 + 1)
+	m.keepToCap(now)
+}
+
+// keepToCap forces the watermark on, half of the way at a time, until the backlog
+// fits. It goes past the present only if the source's times are in the future.
+func (m *Mapper) keepToCap(now int64) {
+	for m.backlog() > m.maxPending {
+		from, to := max(m.settled, m.oldestPending()), m.latest+skew
+		if now > from {
+			to = now
+		}
+		m.force(max(m.settled, from+(to-from)/2+1))
 	}
 }
 
-func (m *Mapper) ingest(b *activity.Batch) {
+func plausible(t int64) int64 { return min(max(t, earliestTime), latestTime) }
+
+func (m *Mapper) ingest(b *activity.Batch, now int64) {
 	for _, loss := range b.Losses {
 		m.lose(anomaly.Reason(loss.Reason), loss.Count)
 	}
@@ -136,11 +155,11 @@ func (m *Mapper) ingest(b *activity.Batch) {
 	for i := range b.Ops {
 		m.addOp(&b.Ops[i])
 	}
-	for i := range b.Allocations {
-		m.addAllocation(&b.Allocations[i])
+	for _, a := range b.Allocations {
+		m.addAllocation(a)
 	}
 	for _, c := range b.Claims {
-		m.addClaim(c, max(m.latest, b.Now))
+		m.addClaim(c, cmp.Or(now, m.latest))
 	}
 }
 
@@ -153,7 +172,7 @@ func (m *Mapper) lose(reason anomaly.Reason, n uint64) {
 }
 
 func (m *Mapper) backlog() int {
-	return len(m.launches) + m.joinedOps + len(m.rangeEvents) + m.unswept
+	return len(m.launches) + m.joinedOps + len(m.rangeEvents) + m.pendingExtras + m.unswept
 }
 
 func (m *Mapper) oldestPending() int64 {
@@ -181,6 +200,16 @@ func (m *Mapper) force(until int64) {
 
 // settle maps everything that was launched before until.
 func (m *Mapper) settle(until int64) {
+	// After a stall, go in slices: the rate limit earns its allowance between them.
+	if m.live && m.settled != never {
+		for slice := max(int64(time.Second), (until-m.settled)/100); until-m.settled > slice; {
+			m.settleSlice(m.settled + slice)
+		}
+	}
+	m.settleSlice(until)
+}
+
+func (m *Mapper) settleSlice(until int64) {
 	m.settled = until
 	unplaced := m.replay(until)
 	m.advance(until)

@@ -50,6 +50,7 @@ type thread struct {
 
 type pastRange struct {
 	start, end int64
+	topUntil   int64 // before end, if a range of another domain was pushed and outlived it
 	inside     owner
 }
 
@@ -146,8 +147,8 @@ func (m *Mapper) ownerOf(threadID, at int64, claim uint64) owner {
 func (th *thread) openAt(at int64) (o owner, known bool) {
 	closedLater := sort.Search(len(th.history), func(i int) bool { return th.history[i].end > at })
 	for i := closedLater; i < len(th.history); i++ {
-		if th.history[i].start <= at {
-			return th.history[i].inside, true
+		if past := &th.history[i]; past.start <= at && at < past.topUntil {
+			return past.inside, true
 		}
 	}
 	if at < th.forgotten {
@@ -161,10 +162,14 @@ func (th *thread) openAt(at int64) (o owner, known bool) {
 	return owner{}, true
 }
 
-// remember notes that a range has closed.
-func (m *Mapper) remember(th *thread, f *frame, end int64) {
+// remember notes that the frame at some depth is closing.
+func (m *Mapper) remember(th *thread, depth int, end int64) {
 	if m.forced() && m.historySize < maxHistory && th.forgotten <= m.promised {
-		th.history = append(th.history, pastRange{f.since, end, f.inside})
+		past := pastRange{th.stack[depth].since, end, end, th.stack[depth].inside}
+		if depth+1 < len(th.stack) {
+			past.topUntil = th.stack[depth+1].since
+		}
+		th.history = append(th.history, past)
 		m.historySize++
 	} else {
 		th.forgotten = end

@@ -352,3 +352,76 @@ func TestSameSeedSameIDs(t *testing.T) {
 		t.Error("other spans went into the same trace")
 	}
 }
+
+func TestLateCallGoesToTheLatestPushOfOverlappingScopes(t *testing.T) {
+	s := newScript(t)
+	s.deliver(-sec, -sec)
+	h := s.thread(1)
+	first := h.scope(0, "", &activity.Scope{Parent: request(1)})
+	h.launch(2*ms, "first's", 3*ms, 4*ms)
+	h.scope(5*ms, "", &activity.Scope{Parent: request(2)})
+	h.launch(7*ms, "second's", 8*ms, 9*ms)
+	h.popID(10*ms, first)
+	h.pop(20 * ms)
+	release := s.withhold()
+	s.deliver(-sec, 70*sec)
+	release()
+	s.end().ofType("kernel").want(t, `
+		request 1
+		  first's by thread
+		request 2
+		  second's by thread`)
+}
+
+func TestOverlappingRangesDoNotHoldAWindowForEver(t *testing.T) {
+	s := newScript(t)
+	h := s.thread(1)
+	previous := h.push(0, "stage")
+	for at := sec; at < 30*sec; at += sec {
+		next := h.push(at, "stage")
+		h.popID(at+ms, previous)
+		previous = next
+		s.deliver(at+sec/2, at+sec/2)
+	}
+	if len(s.spans.named("gpu window")) == 0 {
+		t.Error("nothing left in 30 s")
+	}
+}
+
+func TestNobodysRangeHidesTheRequestAroundIt(t *testing.T) {
+	s := newScript(t, WithoutImplicitScopes())
+	h := s.thread(1)
+	h.do(0, request(1))
+	h.claims = nil
+	h.push(us, "warm-up "+rangename.Nobody)
+	h.launch(2*us, "k", 5*us, 6*us)
+	h.pop(7 * us)
+	h.pop(8 * us)
+	s.end().want(t, "")
+	s.wantAnomalies(anomaly.Counts{"unowned": 1})
+}
+
+func TestAllocationsAreEventsOfTheirRange(t *testing.T) {
+	s := newScript(t, WithDetail(DetailAll))
+	h := s.thread(1)
+	h.push(0, "load")
+	for at := us; at < 200*us; at += us {
+		id := h.call("cudaMalloc", at, at+1)
+		s.batch.Allocations = append(s.batch.Allocations, activity.Allocation{Time: epoch + at, Bytes: 8, Correlation: id})
+	}
+	h.pop(ms)
+	all := s.end()
+	if withEvents := all.where(func(s *Span) bool { return len(s.Events) > 0 }).only(t); withEvents.Name != "load" ||
+		len(withEvents.Events) != maxMarks || all.sum(attr.SummaryAllocCount) != 199 {
+		t.Errorf("%s has %d events, and the summary %d allocations", withEvents.Name, len(withEvents.Events), all.sum(attr.SummaryAllocCount))
+	}
+}
+
+func TestSummariesAloneHaveOneRoot(t *testing.T) {
+	s := newScript(t, WithDetail(DetailSummary))
+	s.thread(1).launch(0, "k", 5*us, 9*us)
+	s.thread(1).launch(2*us, "k", 5*us, 9*us).Device = 1
+	s.end().want(t, `
+		gpu summary
+		  gpu summary`)
+}

@@ -49,6 +49,9 @@ const (
 	DefaultRateLimit  = 5000
 )
 
+// Higher limits would only overflow.
+const maxTraceLimit, maxRateLimit = 1 << 19, 1 << 26
+
 type config struct {
 	detail         Detail
 	traceLimit     int
@@ -77,13 +80,13 @@ func WithDetail(detail Detail) Option {
 // WithTraceLimit sets how many spans [DetailAuto] adds to one trace, at least
 // [MinTraceLimit]. They average no more than 2,000 bytes.
 func WithTraceLimit(spans int) Option {
-	return option(func(c *config) { c.traceLimit = max(spans, MinTraceLimit) })
+	return option(func(c *config) { c.traceLimit = min(max(spans, MinTraceLimit), maxTraceLimit) })
 }
 
 // WithRateLimit sets how many spans a second [DetailAuto] makes from a live
 // source. Zero means no limit.
 func WithRateLimit(spansPerSecond int) Option {
-	return option(func(c *config) { c.rateLimit = max(spansPerSecond, 0) })
+	return option(func(c *config) { c.rateLimit = min(max(spansPerSecond, 0), maxRateLimit) })
 }
 
 // WithSeed makes ids repeatable: the same seed, options and events give the same

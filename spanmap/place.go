@@ -34,7 +34,9 @@ func (m *Mapper) place(l *launch) {
 	}
 	o := m.reopen(l.owner)
 	o.scope.hold()
-
+	for i := range more.allocations {
+		m.placeAllocation(&more.allocations[i], o, first && o.scope.origin == nil)
+	}
 	if first && l.hasCall {
 		if called.waits {
 			o.scope.cpuWait += l.call.End - l.call.Start
@@ -53,9 +55,6 @@ func (m *Mapper) place(l *launch) {
 	for _, due := range ops {
 		m.placeOp(&due.value.Op, l, o)
 		m.recycleOp(due.value)
-	}
-	for i := range more.allocations {
-		m.placeAllocation(&more.allocations[i], o)
 	}
 
 	m.release(o.scope)
@@ -109,13 +108,13 @@ func (m *Mapper) placeOp(a *activity.Op, l *launch, o owner) {
 	m.keep(o, it)
 }
 
-func (m *Mapper) placeAllocation(a *activity.Allocation, o owner) {
+func (m *Mapper) placeAllocation(a *activity.Allocation, o owner, rangeIsOpen bool) {
 	sum := m.summaryOf(o.scope, m.device(a.Device), false)
 	sum.addAllocation(a)
 	m.metrics.countAllocation(a, sum.device)
 
 	// The summary has them all, so those that do not fit as events are no loss.
-	if m.detail == DetailAll && o.scope.sampled && m.hasRoomForMark(o) {
+	if m.detail == DetailAll && rangeIsOpen && o.scope.sampled && m.hasRoomForMark(o) {
 		name, bytes := "allocate", a.Bytes
 		if bytes < 0 {
 			name, bytes = "free", -bytes

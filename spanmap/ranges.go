@@ -3,19 +3,13 @@ package spanmap
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/rangename"
 )
 
 const (
-	// A live range leaves in segments of this length, so that it holds nothing back.
-	segmentLength = int64(10 * time.Second)
-	cutPeriod     = int64(250 * time.Millisecond)
-
 	// Programs that never end their ranges meet these limits.
 	maxDepth   = 1024
 	maxStarted = 1 << 14
@@ -26,6 +20,13 @@ type rangeEvent struct {
 	activity.RangeEvent
 	label *label // nil for a scope with no name
 	opens *scope
+}
+
+func (e *rangeEvent) members() int {
+	if e.opens == nil {
+		return 0
+	}
+	return len(e.opens.Members)
 }
 
 // A frame is an open range.
@@ -50,7 +51,8 @@ func (m *Mapper) addRangeEvent(a *activity.RangeEvent) {
 		e.label = m.labels.ofRange(name, a.Domain)
 	}
 
-	at := a.Time
+	e.Time = plausible(a.Time)
+	at := e.Time
 	if a.Kind == activity.Push || a.Kind == activity.Pop {
 		th := m.thread(a.Thread)
 		at = max(at, th.lastEvent) // Whatever the clock did, the stack's order holds.
@@ -58,6 +60,7 @@ func (m *Mapper) addRangeEvent(a *activity.RangeEvent) {
 	}
 	m.latest = max(m.latest, at)
 	m.eventCount++
+	m.pendingExtras += e.members()
 	m.rangeEvents = append(m.rangeEvents, timed[rangeEvent]{at, m.eventCount, e})
 }
 
@@ -96,6 +99,7 @@ func (n *nester) takeRangeEvents(until int64) []timed[rangeEvent] {
 }
 
 func (m *Mapper) applyRangeEvent(e *rangeEvent) {
+	m.pendingExtras -= e.members()
 	switch e.Kind {
 	case activity.Push:
 		m.push(e)
@@ -157,13 +161,13 @@ func (m *Mapper) pop(e *rangeEvent) {
 func (m *Mapper) remove(th *thread, i int, at int64) {
 	f := &th.stack[i]
 	wasScope, claim := f.opens != nil && !f.opens.Step, f.inside.claim
-	m.remember(th, f, at)
+	m.remember(th, i, at)
 	m.leave(f, at)
 	th.stack = slices.Delete(th.stack, i, i+1)
 
 	// A range that outlives its request must not draw later work into it.
 	for ; wasScope && i < len(th.stack) && th.stack[i].inside.claim == claim; i++ {
-		m.remember(th, &th.stack[i], at)
+		m.remember(th, i, at)
 		th.stack[i].since = at
 		m.cut(th, i, at)
 	}
@@ -220,18 +224,6 @@ func (m *Mapper) leave(f *frame, at int64) {
 	m.release(s)
 }
 
-// cut ends a frame's segment and begins the next, under whatever is now below it.
-func (m *Mapper) cut(th *thread, depth int, at int64) {
-	f := &th.stack[depth]
-	f.segment.segment = max(f.segment.segment, 1)
-	m.leave(f, at)
-	f.segment.segment++
-	if f.opens != nil {
-		f.opens = m.newScope(f.opens.Scope)
-	}
-	m.enter(th, depth, at)
-}
-
 func (m *Mapper) abandon(f *frame) {
 	f.segment.unclosed = true
 	m.anomalies.Add(anomaly.UnclosedRange, 1)
@@ -273,33 +265,6 @@ func (m *Mapper) keepLeaf(f *frame, end int64) {
 	m.release(o.scope)
 }
 
-// cutSegments sends on what has been open too long.
-func (m *Mapper) cutSegments() {
-	m.nextCut = m.now + cutPeriod
-	isOld := func(f *frame) bool { return m.now-f.segment.Start >= segmentLength }
-
-	for _, id := range sortedKeysWhere(m.threads, func(th *thread) bool {
-		return slices.ContainsFunc(th.stack, func(f frame) bool { return isOld(&f) })
-	}) {
-		th := m.threads[id]
-		for depth := range th.stack {
-			if isOld(&th.stack[depth]) {
-				m.cut(th, depth, m.now)
-			}
-		}
-	}
-	for _, id := range sortedKeysWhere(m.started, isOld) {
-		f := m.started[id]
-		f.segment.segment = max(f.segment.segment, 1)
-		m.keepLeaf(f, m.now)
-		f.segment.segment++
-		f.segment.Start = m.now
-		if f.outside.scope.kind == attr.ScopeWindow {
-			f.outside = m.unowned()
-		}
-	}
-}
-
 func (m *Mapper) closeAllRanges(at int64) {
 	for _, id := range slices.Sorted(maps.Keys(m.started)) {
 		m.abandon(m.started[id])
@@ -312,16 +277,4 @@ func (m *Mapper) closeAllRanges(at int64) {
 			m.remove(th, top, at)
 		}
 	}
-}
-
-// sortedKeysWhere lets a walk over a map have the same effects every time.
-func sortedKeysWhere[K int64 | uint64, V any](all map[K]V, wanted func(V) bool) []K {
-	var keys []K
-	for key, value := range all {
-		if wanted(value) {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	return keys
 }

@@ -92,7 +92,7 @@ func (m *Mapper) writeRolling(r *rolling) {
 	if r.shares.batches > 0 {
 		m.writeShare(&r.destination, &r.shares)
 	}
-	m.recycleSummaries(r.summaries)
+	m.recycleSummaries(r.summaries...)
 	r.ledger.spent += int(m.spansEmitted-before) * spanCost
 	r.ledger.rolling = nil
 }

@@ -35,9 +35,7 @@ type identity struct {
 	kind    string // an attr.Scope… value
 	sampled bool
 
-	// tenant tells whose work this is when scopes compete for a device. It is the
-	// trace id, except that steps and windows keep their own under WithParent.
-	tenant trace.TraceID
+	tenant tenant
 
 	above trace.SpanID // somebody else's span that it hangs from, if any
 	root  trace.SpanID // the parent of its content: head's id, or else above
@@ -51,6 +49,7 @@ type identity struct {
 type scope struct {
 	identity
 
+	began     int64
 	holds     int // open ranges, and operations not yet swept
 	tree      *tree
 	content   extent // of all that was kept
@@ -99,7 +98,7 @@ func (m *Mapper) begin(s *scope, name *label) owner {
 	if s.Resource != nil {
 		m.resource = s.Resource
 	}
-	s.resource, s.wallOffset = m.resource, m.wallOffset
+	s.resource, s.wallOffset, s.began = m.resource, m.wallOffset, m.now
 
 	switch {
 	case len(s.Members) > 0:
@@ -135,8 +134,23 @@ func (m *Mapper) begin(s *scope, name *label) owner {
 }
 
 func (s *scope) joinTrace(parent trace.SpanContext) {
-	s.traceID, s.traceState, s.above = parent.TraceID(), parent.TraceState(), parent.SpanID()
-	s.tenant, s.sampled = s.traceID, parent.IsSampled()
+	s.traceID, s.traceState, s.above = parent.TraceID(), traceStateOf(parent), parent.SpanID()
+	s.tenant, s.sampled = tenantOf(s.traceID), parent.IsSampled()
+}
+
+// traceStateOf returns what spans under parent inherit. The caller of a service
+// chooses how long that is, so of a long one only OpenTelemetry's own entry is kept.
+func traceStateOf(parent trace.SpanContext) trace.TraceState {
+	state, length := parent.TraceState(), 0
+	state.Walk(func(key, value string) bool {
+		length += len(key) + len(value) + 2
+		return true
+	})
+	if length <= maxShortNameBytes {
+		return state
+	}
+	own, _ := trace.TraceState{}.Insert("ot", state.Get("ot")) // With no such entry it stays empty.
+	return own
 }
 
 // startTrace gives s a trace of its own, or at least a budget of its own under parent.
@@ -146,7 +160,7 @@ func (m *Mapper) startTrace(s *scope, parent trace.SpanContext) {
 	if parent.IsValid() {
 		s.joinTrace(parent)
 	}
-	s.tenant, s.ledger = own, new(ledger)
+	s.tenant, s.ledger = tenantOf(own), new(ledger)
 }
 
 func anySampled(members []activity.Member) bool {
@@ -181,8 +195,8 @@ func (m *Mapper) reopen(o owner) owner {
 		return o
 	}
 	if s.sequel == nil || s.sequel.done {
-		s.sequel = m.newScope(s.Scope)
-		s.sequel.identity, s.sequel.origin = s.identity, s
+		// Not from newScope: its neighbours would keep s's alive, and so on back for ever.
+		s.sequel = &scope{identity: s.identity, origin: s}
 	}
 	if s.folded {
 		o.span = s.root

@@ -10,8 +10,25 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/attr"
 )
 
-// maxWeight keeps the sum of all weights within 64 bits.
-const maxWeight = 1 << 40
+const (
+	maxWeight      = 1 << 40 // keeps the sum of all weights within 64 bits
+	maxPastMembers = 1 << 16
+)
+
+// pastBatches keeps the members of finished batches, for their stragglers' shares.
+type pastBatches struct {
+	scopes  []*scope // oldest first
+	members int
+}
+
+func (p *pastBatches) add(s *scope) {
+	p.scopes, p.members = append(p.scopes, s), p.members+len(s.Members)
+	for p.members > maxPastMembers {
+		p.members -= len(p.scopes[0].Members)
+		p.scopes[0].Members = nil
+		p.scopes[0], p.scopes = nil, p.scopes[1:]
+	}
+}
 
 // A share is one request's part of a batch, or of several once it is rolling.
 type share struct {
@@ -54,6 +71,9 @@ func (m *Mapper) shareOut(s *scope) {
 	if !whole.span.valid {
 		return
 	}
+	if len(s.Members) == 0 {
+		m.anomalies.Add(anomaly.SharesDropped, 1)
+	}
 	var weights, weightsSoFar, given uint64
 	for i := range s.Members {
 		weights += weightOf(&s.Members[i])
@@ -69,7 +89,7 @@ func (m *Mapper) shareOut(s *scope) {
 		given = due
 		if sc := member.SpanContext; sc.IsValid() && sc.IsSampled() {
 			part.parent = sc.SpanID()
-			m.giveShare(&destination{s.resource, sc.TraceID(), sc.TraceState(), s.wallOffset}, &part)
+			m.giveShare(&destination{s.resource, sc.TraceID(), traceStateOf(sc), s.wallOffset}, &part)
 		}
 	}
 }
@@ -83,7 +103,7 @@ func (m *Mapper) giveShare(to *destination, part *share) {
 	case roll:
 		m.rollingOf(l, to).shares.merge(part)
 	case drop:
-		m.anomalies.Add(anomaly.SharesRateLimited, 1)
+		m.anomalies.Add(anomaly.SharesDropped, 1)
 	}
 }
 

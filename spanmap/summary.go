@@ -1,20 +1,14 @@
 package spanmap
 
 import (
-	"cmp"
 	"slices"
 	"unique"
-
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 )
 
-const (
-	// A summary shows the top few of these, and keeps count of a good many more.
-	shownKernels, trackedKernels   = 5, 1024
-	shownBlockers, trackedBlockers = 3, 32
-)
+// A summary shows the top few kernels, and keeps count of a good many more.
+const shownKernels, trackedKernels = 5, 1024
 
 // A summary accounts for one scope's time on one device.
 type summary struct {
@@ -30,7 +24,7 @@ type summary struct {
 	copyBytes                 int64
 	allocs, frees             tally
 	kernels                   map[unique.Handle[string]]int64
-	blockers                  []blocker
+	blockers                  blockers
 
 	// The state of the sweep.
 	running   int
@@ -48,13 +42,6 @@ type waiter struct {
 	count int
 }
 
-// A blocker is a trace whose work ran while a scope's was waiting.
-type blocker struct {
-	tenant       trace.TraceID
-	time, latest int64
-	link         trace.SpanContext
-}
-
 // summaryOf returns the summary in which a scope's operation counts. Those behind
 // the sweep get a further one, since they cannot be merged with time that is gone.
 func (w *sweeper) summaryOf(s *scope, d *device, behindSweep bool) *summary {
@@ -69,6 +56,21 @@ func (w *sweeper) summaryOf(s *scope, d *device, behindSweep bool) *summary {
 	return sum
 }
 
+// mergeLateSummaries leaves a scope one further summary for each device.
+func (w *sweeper) mergeLateSummaries(s *scope) {
+	kept := s.summaries[:0]
+	for _, sum := range s.summaries {
+		i := slices.IndexFunc(kept, func(k *summary) bool { return k.behindSweep && k.device == sum.device })
+		if i < 0 || !sum.behindSweep {
+			kept = append(kept, sum)
+			continue
+		}
+		kept[i].merge(sum)
+		w.recycleSummaries(sum)
+	}
+	s.summaries = kept
+}
+
 func (w *sweeper) newSummary(d *device) *summary {
 	sum := w.summaryPool.get()
 	if sum.kernels == nil {
@@ -78,10 +80,10 @@ func (w *sweeper) newSummary(d *device) *summary {
 	return sum
 }
 
-func (w *sweeper) recycleSummaries(summaries []*summary) {
+func (w *sweeper) recycleSummaries(summaries ...*summary) {
 	for _, sum := range summaries {
 		clear(sum.kernels)
-		*sum = summary{kernels: sum.kernels, blockers: emptied(sum.blockers), waiting: sum.waiting[:0]}
+		*sum = summary{kernels: sum.kernels, blockers: sum.blockers.emptied(), waiting: sum.waiting[:0]}
 		w.summaryPool.put(sum)
 	}
 }
@@ -160,43 +162,6 @@ func (s *summary) waitsFor(taken lane) bool {
 	return false
 }
 
-// blame notes that another scope's work was in the way for a time ending at until.
-func (s *summary) blame(other *scope, elapsed, until int64) {
-	if !s.scope.sampled {
-		return
-	}
-	b := s.blocker(other.tenant)
-	if b == nil {
-		s.addBlocker(blocker{other.tenant, elapsed, until, other.linkTarget()})
-	} else if b.latest != until { // Its operations may run side by side.
-		b.time, b.latest = b.time+elapsed, until
-	}
-}
-
-func (s *summary) blocker(tenant trace.TraceID) *blocker {
-	for i := range s.blockers {
-		if s.blockers[i].tenant == tenant {
-			return &s.blockers[i]
-		}
-	}
-	return nil
-}
-
-// addBlocker makes room, if it must, by forgetting the one that mattered least.
-func (s *summary) addBlocker(b blocker) {
-	if len(s.blockers) < trackedBlockers {
-		s.blockers = append(s.blockers, b)
-		return
-	}
-	least := &s.blockers[0]
-	for i := range s.blockers {
-		if s.blockers[i].time < least.time {
-			least = &s.blockers[i]
-		}
-	}
-	*least = b
-}
-
 // merge adds another scope's summary. The two may overlap in time, so the result
 // is stretched, or its blocked time cut, as far as its parts need to add up.
 func (s *summary) merge(other *summary) {
@@ -216,13 +181,7 @@ func (s *summary) merge(other *summary) {
 	for name, elapsed := range other.kernels {
 		s.addKernelTime(name, elapsed)
 	}
-	for _, b := range other.blockers {
-		if known := s.blocker(b.tenant); known != nil {
-			known.time += b.time
-		} else {
-			s.addBlocker(b)
-		}
-	}
+	s.blockers.merge(&other.blockers)
 }
 
 // topKernels returns the names with the most time, and their times.
@@ -238,13 +197,4 @@ func (s *summary) topKernels(names []string, times []int64) ([]string, []int64) 
 		}
 	}
 	return names, times
-}
-
-// topBlockers returns the traces that were in the way for longest, and can be linked to.
-func (s *summary) topBlockers() []blocker {
-	s.blockers = slices.DeleteFunc(s.blockers, func(b blocker) bool { return !b.link.IsValid() })
-	slices.SortFunc(s.blockers, func(a, b blocker) int {
-		return cmp.Or(cmp.Compare(b.time, a.time), slices.Compare(a.tenant[:], b.tenant[:]))
-	})
-	return s.blockers[:min(len(s.blockers), shownBlockers)]
 }

@@ -2,6 +2,8 @@ package spanmap
 
 import (
 	"cmp"
+	"container/heap"
+	"math"
 	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -9,6 +11,9 @@ import (
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/attr"
 )
+
+// No process has this many devices. Any further ones count as one, with no attributes.
+const maxDevices, unknownDevice = 256, math.MaxUint32
 
 // A device is one GPU, and what ran on it.
 type device struct {
@@ -21,6 +26,9 @@ type device struct {
 }
 
 func (d *device) describe(about activity.Device) {
+	if d.id == unknownDevice {
+		return
+	}
 	d.attributes = []attribute.KeyValue{attr.DeviceID.Int64(int64(d.id))}
 	if about.UUID != "" {
 		d.attributes = append(d.attributes, attr.HardwareID.String(cleanText(about.UUID, maxShortNameBytes)))
@@ -48,6 +56,9 @@ func (w *sweeper) device(id uint32) *device {
 		return w.lastDevice
 	}
 	d := w.deviceByID[id]
+	if d == nil && len(w.devices) >= maxDevices {
+		id, d = unknownDevice, w.deviceByID[unknownDevice]
+	}
 	if d == nil {
 		d = &device{id: id, index: len(w.devices)}
 		d.describe(activity.Device{})
@@ -72,11 +83,20 @@ type run struct {
 	waited  bool
 }
 
+// runsByEnd is a heap. It changes by heap.Fix alone, since Push and Pop would allocate.
+type runsByEnd []run
+
+func (h runsByEnd) Len() int           { return len(h) }
+func (h runsByEnd) Less(i, j int) bool { return h[i].end < h[j].end }
+func (h runsByEnd) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (runsByEnd) Push(any)             {}
+func (runsByEnd) Pop() any             { return nil }
+
 // A timeline sweeps one device's operations in order of time.
 type timeline struct {
 	now            int64
 	queued, starts []run // to come
-	running        []run
+	running        runsByEnd
 	stalled        []*summary // with work queued and none running
 }
 
@@ -115,7 +135,10 @@ func (m *Mapper) sweepTimeline(t *timeline, until int64) {
 
 	queued, starts := t.queued, t.starts
 	for len(starts) > 0 || len(t.running) > 0 {
-		ending, next := t.nextToEnd()
+		next := int64(forever)
+		if len(t.running) > 0 {
+			next = t.running[0].end
+		}
 		if len(starts) > 0 {
 			next = min(next, starts[0].at)
 		}
@@ -134,22 +157,12 @@ func (m *Mapper) sweepTimeline(t *timeline, until int64) {
 			t.start(&starts[0])
 			starts = starts[1:]
 		default:
-			m.release(t.end(ending).scope)
+			m.release(t.end().scope)
 			m.unswept--
 		}
 	}
 	t.queued = slices.Delete(t.queued, 0, len(t.queued)-len(queued))
 	t.starts = slices.Delete(t.starts, 0, len(t.starts)-len(starts))
-}
-
-func (t *timeline) nextToEnd() (index int, at int64) {
-	at = forever
-	for i := range t.running {
-		if end := t.running[i].end; end <= at {
-			index, at = i, end
-		}
-	}
-	return index, at
 }
 
 // passTime charges a stretch in which nothing changed to those who were stalled.
@@ -163,9 +176,9 @@ func (t *timeline) passTime(until int64) {
 		blocked := false
 		for i := range t.running {
 			r := &t.running[i]
-			if r.of.scope.tenant != sum.scope.tenant && sum.waitsFor(r.lane) {
+			if other := r.of.scope; other.tenant != sum.scope.tenant && sum.waitsFor(r.lane) {
 				blocked = true
-				sum.blame(r.of.scope, elapsed, until)
+				sum.blockers.blame(other, elapsed, until)
 			}
 		}
 		if blocked {
@@ -190,12 +203,15 @@ func (t *timeline) start(r *run) {
 		sum.busySince = t.now
 	}
 	t.running = append(t.running, *r)
+	heap.Fix(&t.running, len(t.running)-1)
 	t.checkStalled(sum)
 }
 
-func (t *timeline) end(i int) *summary {
-	sum := t.running[i].of
-	t.running = swapDelete(t.running, i)
+func (t *timeline) end() *summary {
+	sum := t.running[0].of
+	if t.running = swapDelete(t.running, 0); len(t.running) > 1 {
+		heap.Fix(&t.running, 0)
+	}
 	if sum.running--; sum.running == 0 {
 		sum.busy += t.now - sum.busySince
 	}

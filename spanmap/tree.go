@@ -73,7 +73,10 @@ type node struct {
 
 const (
 	rootNode = 0
-	maxNodes = 1 << 16 // whatever the trace limit
+
+	// These hold whatever the trace limit.
+	maxNodes   = 1 << 16
+	maxLongest = 256
 )
 
 // nodeKey packs what tells nodes apart into one word, which a map finds fastest.
@@ -163,7 +166,7 @@ func (t *tree) add(it *item) {
 	}
 	t.kinds[it.label.kind] = true
 	switch {
-	case len(t.longest) < max(t.limit/16, 1):
+	case len(t.longest) < min(t.limit/16, maxLongest):
 		t.longest = append(t.longest, *it)
 		if it.duration() < t.longest[t.shortest].duration() {
 			t.shortest = len(t.longest) - 1

@@ -186,7 +186,7 @@ func (w *writer) buildSummary(to *destination, id, parent trace.SpanID, scopeKin
 	if len(w.kernelNames) > 0 {
 		w.addAll(attr.SummaryTopKernels.StringSlice(w.kernelNames), attr.SummaryTopKernelTimes.Int64Slice(w.kernelTimes))
 	}
-	for _, b := range sum.topBlockers() {
+	for _, b := range sum.blockers.top() {
 		w.span.Links = append(w.span.Links, trace.Link{
 			SpanContext: b.link,
 			Attributes:  []attribute.KeyValue{attr.BlockerTime.Int64(b.time)},

@@ -11,11 +11,11 @@ var (
 	RateLimited = define("rate_limited", Operations,
 		"Sampled scopes came faster than the rate limit allows, even as bare totals.",
 		"Sample fewer requests, or raise the span rate limit.")
-	SharesRateLimited = define("shares_rate_limited", Records,
-		"Sampled batch members came faster than the rate limit allows, and got no share span.",
+	SharesDropped = define("shares_dropped", Records,
+		"Batch members got no share span: they came faster than the rate limit allows, or the work was reported long after its batch.",
 		"Sample fewer requests, or raise the span rate limit.")
 	MarkLimit = define("mark_limit", Records,
-		"A span, or at the default detail a scope, had more than 128 marks.",
+		"A span had more than 128 marks. At the default detail: a scope had, or its trace had no budget left for them.",
 		"Make fewer marks, or put them inside ranges and keep all detail.")
 	NoLaunch = define("no_launch", Events,
 		"An operation's launch was not recorded, so its owner is unknown.",

@@ -51,8 +51,9 @@ type bench struct {
 func main() {
 	log.SetFlags(0)
 	if job := os.Getenv(jobVariable); job != "" {
-		defer startProfile()()
+		stopProfile := startProfile()
 		check(json.NewEncoder(os.Stdout).Encode(jobs[job]()))
+		stopProfile()
 		return
 	}
 	var b bench

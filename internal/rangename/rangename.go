@@ -19,6 +19,9 @@ import (
 const (
 	contextPrefix = "traceparent="
 	weightPrefix  = ";weight="
+
+	// Nobody is the word for work that is no request's, not even that of a range around it.
+	Nobody = contextPrefix + "none"
 )
 
 // Format returns name followed by a word for each member with a valid context.
@@ -50,7 +53,7 @@ func Parse(name string) (shown string, members []activity.Member, bad int) {
 	var kept []string
 	for word := range strings.FieldsSeq(name) {
 		if text, ok := strings.CutPrefix(word, contextPrefix); ok {
-			if member, ok := parseMember(text); ok {
+			if member, ok := parseMember(text); ok || word == Nobody {
 				members = append(members, member)
 				continue
 			}
