@@ -3,6 +3,7 @@ package otelgpu
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -43,7 +44,9 @@ func (f *fallback) begin(ctx context.Context, scope ScopeOption) *streamtimer.Ti
 		Resource: cmp.Or(resourceOf(span), resource.Default()),
 		Stream:   cuda.Stream(scope.stream),
 	}
+	runtime.LockOSThread() // Default streams and the current context go with the thread.
 	if !f.timer.Begin(timing) {
+		runtime.UnlockOSThread()
 		return nil
 	}
 	return timing
@@ -52,6 +55,7 @@ func (f *fallback) begin(ctx context.Context, scope ScopeOption) *streamtimer.Ti
 func (f *fallback) end(timing *streamtimer.Timing) {
 	if timing != nil {
 		f.timer.End(timing)
+		runtime.UnlockOSThread()
 	}
 }
 

@@ -62,9 +62,7 @@ func DoBatch(ctx context.Context, members []Member, fn func() error, options ...
 		return fn()
 	}
 	if capture.OtherTool() {
-		if name := contextName(ctx, scope.name, members); name != "" {
-			defer nvtx.Push(name).Pop()
-		}
+		defer nvtx.Push(contextName(ctx, scope.name, members)).Pop()
 	}
 	if f := runningFallback.Load(); f != nil && scope.hasStream {
 		defer f.end(f.begin(ctx, scope))
@@ -85,9 +83,12 @@ func resourceOf(span trace.Span) *resource.Resource {
 
 func contextName(ctx context.Context, name string, members []Member) string {
 	if len(members) == 0 {
-		return RangeName(name, Member{SpanContext: trace.SpanContextFromContext(ctx)})
+		members = []Member{{SpanContext: trace.SpanContextFromContext(ctx)}}
 	}
-	return RangeName(name, members...)
+	if named := RangeName(name, members...); named != name {
+		return named
+	}
+	return name + " " + rangename.Nobody
 }
 
 // RangeName returns a name that makes any NVTX or PyTorch range a scope:

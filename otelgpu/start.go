@@ -74,7 +74,7 @@ func (t *Tracer) start(ctx context.Context, c *config) error {
 	var timer *streamtimer.Timer
 	activity, unavailable := openCUPTI(ctx)
 	if unavailable != nil {
-		if c.eventFallback && errors.Is(unavailable, ErrUnavailable) {
+		if c.eventFallback && errors.Is(unavailable, ErrUnavailable) && ctx.Err() == nil {
 			timer, _ = streamtimer.New() // If the driver does not work, unavailable says so.
 		}
 		if timer == nil {

@@ -1,6 +1,10 @@
 package otelgpu
 
-import "github.com/otelgpu/go-otelgpu/internal/anomaly"
+import (
+	"context"
+
+	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+)
 
 // Stats is a tracer's account of everything since it started.
 type Stats struct {
@@ -62,10 +66,13 @@ func (t *Tracer) books() (OperationStats, SpanStats, anomaly.Counts) {
 }
 
 func (t *Tracer) reportHealth() {
-	// The application's error handler may be slow, and Shutdown must not wait for it twice.
-	if t.monitorMu.TryLock() {
-		defer t.monitorMu.Unlock()
-		_, spans, counts := t.books()
-		t.monitor.Update(counts, spans.Delivered)
-	}
+	t.monitorMu.Lock()
+	defer t.monitorMu.Unlock()
+	_, spans, counts := t.books()
+	t.monitor.Update(counts, spans.Delivered)
+}
+
+// reportHealthWithin keeps a deadline even if the application's error handler is slow.
+func (t *Tracer) reportHealthWithin(ctx context.Context) {
+	_ = within(ctx, "the error handler", t.reportHealth) // It catches up later, and no span is at stake.
 }

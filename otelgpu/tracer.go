@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -54,7 +55,8 @@ type Tracer struct {
 	stopped  chan struct{} // closed when it has
 	closeErr error
 
-	shutdown sync.Once
+	shuttingDown atomic.Bool
+	shutDown     chan struct{}
 
 	monitorMu sync.Mutex
 	monitor   *health.Monitor
@@ -62,7 +64,8 @@ type Tracer struct {
 
 func (t *Tracer) run(s source) {
 	t.source = s
-	t.tasks, t.stopping, t.stopped = make(chan func()), make(chan struct{}), make(chan struct{})
+	t.tasks = make(chan func())
+	t.stopping, t.stopped, t.shutDown = make(chan struct{}), make(chan struct{}), make(chan struct{})
 	go t.loop()
 }
 
@@ -118,6 +121,30 @@ func do[T any](ctx context.Context, t *Tracer, task func() (T, error)) (T, error
 	}
 }
 
+// within calls f, and waits for it no longer than ctx allows.
+func within(ctx context.Context, what string, f func()) error {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	return wait(ctx, what, done)
+}
+
+func wait(ctx context.Context, what string, done <-chan struct{}) error {
+	select {
+	case <-done: // Even if ctx has ended too.
+		return nil
+	default:
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return gaveUp(ctx, what)
+	}
+}
+
 func gaveUp(ctx context.Context, on string) error {
 	return fmt.Errorf("gave up waiting for %s: %w", on, context.Cause(ctx))
 }
@@ -125,16 +152,16 @@ func gaveUp(ctx context.Context, on string) error {
 // awaitGPU returns once the work launched so far has ended, and its spans are queued.
 func (t *Tracer) awaitGPU(ctx context.Context) error {
 	caughtUp := t.source.checkpoint()
-	for {
-		if done, err := do(ctx, t, caughtUp); done || err != nil {
+	for ctx.Err() == nil {
+		if done, err := do(ctx, t, caughtUp); done || err != nil && ctx.Err() == nil {
 			return err
 		}
 		select {
 		case <-time.After(hurriedPeriod):
 		case <-ctx.Done():
-			return gaveUp(ctx, "the GPU to finish its work")
 		}
 	}
+	return gaveUp(ctx, "the GPU to finish its work, and CUPTI to report it")
 }
 
 // call gives a method its default deadline, and its error a prefix.
@@ -161,7 +188,7 @@ func (t *Tracer) Flush(ctx context.Context) error {
 		if err := t.awaitGPU(ctx); err != nil {
 			return err
 		}
-		defer t.reportHealth()
+		defer t.reportHealthWithin(ctx)
 		return t.exporter.Flush(ctx)
 	})
 }
@@ -187,11 +214,16 @@ func (t *Tracer) control(ctx context.Context, verb string, method func(source) e
 
 // Shutdown delivers what it can, stops tracing, and lets [Start] work again. It
 // waits for unfinished GPU work for half its time, and then counts that as lost.
-// A second call does nothing.
+// A second call only waits for the first.
+//
+// Do not pass a context that a signal has already cancelled: nothing more is delivered then.
 func (t *Tracer) Shutdown(ctx context.Context) error {
-	return t.call(ctx, "shutdown", func(ctx context.Context) (err error) {
-		t.shutdown.Do(func() { err = t.stop(ctx) })
-		return err
+	return t.call(ctx, "shutdown", func(ctx context.Context) error {
+		if t.shuttingDown.Swap(true) {
+			return wait(ctx, "an earlier Shutdown", t.shutDown)
+		}
+		defer close(t.shutDown)
+		return t.stop(ctx)
 	})
 }
 
@@ -203,19 +235,18 @@ func (t *Tracer) stop(ctx context.Context) error {
 		defer cancel()
 		return f(ctx)
 	}
-	waitErr := step(t.awaitGPU)
-	closeErr := step(func(ctx context.Context) error {
-		close(t.stopping)
-		select {
-		case <-t.stopped:
+	defer running.CompareAndSwap(t, nil)
+	defer t.reportHealthWithin(ctx)
+	return errors.Join(
+		step(t.awaitGPU),
+		step(func(ctx context.Context) error {
+			close(t.stopping)
+			if err := wait(ctx, "CUPTI to stop", t.stopped); err != nil {
+				return err
+			}
 			return t.closeErr
-		case <-ctx.Done():
-			return gaveUp(ctx, "CUPTI to stop")
-		}
-	})
-	t.source.finish()
-	running.CompareAndSwap(t, nil)
-	exportErr := t.exporter.Shutdown(ctx)
-	t.reportHealth()
-	return errors.Join(waitErr, closeErr, exportErr)
+		}),
+		step(func(ctx context.Context) error { return within(ctx, "the last spans", t.source.finish) }),
+		t.exporter.Shutdown(ctx),
+	)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"google.golang.org/grpc/codes"
 
 	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
@@ -190,6 +191,28 @@ func TestOTLPOutageLosesNothing(t *testing.T) {
 		got := backend.Spans()
 		if len(got) != 2 || got[0].ParentID != request.SpanID().String() || got[0].Resource.Text("service.name") != "ranker" {
 			t.Errorf("the backend has %+v", got)
+		}
+	})
+}
+
+func TestShutdownKeepsItsDeadlineBehindAnotherAndAStuckErrorHandler(t *testing.T) {
+	cudasim.Run(t, cudasim.Config{}, func(gpu *cudasim.GPU) {
+		s := start(t)
+		stuck := make(chan struct{}, 10)
+		otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) { stuck <- struct{}{}; select {} }))
+		gpu.Kernel("unowned", microsecond)
+		<-stuck
+
+		first := make(chan error)
+		go func() { first <- s.Shutdown(within(t, time.Second)) }()
+		capturetest.WaitFor(t, "the first Shutdown to stop the tracer", func() bool {
+			return s.Flush(within(t, millisecond)) == nil
+		})
+		if err := s.Shutdown(within(t, millisecond)); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("the second Shutdown gave %v", err)
+		}
+		if err := <-first; !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("the first Shutdown gave %v", err)
 		}
 	})
 }

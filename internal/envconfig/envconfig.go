@@ -2,6 +2,7 @@
 package envconfig
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -32,10 +33,8 @@ func Read() (Limits, error) {
 			return limits, fmt.Errorf("%s: %w", Detail, err)
 		}
 	}
-	if err := readNumber(TraceLimit, spanmap.MinTraceLimit, &limits.TraceLimit); err != nil {
-		return limits, err
-	}
-	return limits, readNumber(RateLimit, 0, &limits.RateLimit)
+	err := errors.Join(readNumber(TraceLimit, spanmap.MinTraceLimit, &limits.TraceLimit), readNumber(RateLimit, 0, &limits.RateLimit))
+	return limits, err
 }
 
 // Options returns the limits as the mapper takes them.
