@@ -78,6 +78,7 @@ type checker struct {
 	release  release
 	ours     map[string]string
 	theirs   declarations
+	spelling map[string]string // of their constants, by plain name
 	exported map[string]bool
 	problems []string
 }
@@ -101,6 +102,10 @@ func newChecker(t *testing.T, r release) *checker {
 	}
 	if source != "" {
 		c.theirs = declare(t, source, r.includes(t)...)
+	}
+	c.spelling = map[string]string{}
+	for name := range c.theirs.constants {
+		c.spelling[plain(name)] = name
 	}
 	return c
 }
@@ -195,15 +200,11 @@ func (c *checker) checkC(ours declarations) {
 }
 
 func (c *checker) checkConstant(name string, value int64) {
-	for candidate, their := range c.theirs.constants {
-		if plain(candidate) == plain(name) {
-			if value != their {
-				c.errorf("%s is %d, not %d", candidate, their, value)
-			}
-			return
-		}
+	if spelled, ok := c.spelling[plain(name)]; !ok {
+		c.errorf("NVIDIA has no constant like %s", name)
+	} else if their := c.theirs.constants[spelled]; value != their {
+		c.errorf("%s is %d, not %d", spelled, their, value)
 	}
-	c.errorf("NVIDIA has no constant like %s", name)
 }
 
 // history returns the API version of each release, such as "12.8" or "13.1 Update 1",

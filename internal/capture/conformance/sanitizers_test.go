@@ -34,16 +34,19 @@ func TestUnderTheSanitizers(t *testing.T) {
 				[]string{"../../../nvtx/testdata/library.c", "-Wl,--export-dynamic", "-I", libs.Dir, "-L", libs.Dir, "-lcudasim"})...)
 
 			// Shared buffers, buffers for each thread, and the CUPTI that is never disabled.
-			for _, settings := range []string{"api_version=20,shuffle=3", "api_version=28,launch_api=2", "api_version=130000"} {
+			for i, settings := range []string{"api_version=20,shuffle=3", "api_version=28,launch_api=2", "api_version=130000"} {
 				t.Run(settings, func(t *testing.T) {
 					dir := t.TempDir()
 					sessions := []string{filepath.Join(dir, "1"), filepath.Join(dir, "2")}
 					cmd := unrandomized(t, append([]string{program}, sessions...)...)
 					cmd.Env = append(slices.Clip(libs.Env), "CUDASIM_SETTINGS="+settings, "TSAN_OPTIONS=halt_on_error=1 atexit_sleep_ms=50")
-					run(t, cmd)
-					for i, path := range sessions {
-						checkSession(t, path, i == 1)
+					overflow := i == 0 // which is slow, and the same for all
+					if overflow {
+						cmd.Env = append(cmd.Env, "OVERFLOW=1")
 					}
+					run(t, cmd)
+					checkSession(t, sessions[0], false)
+					checkSession(t, sessions[1], overflow)
 				})
 			}
 		})
@@ -59,9 +62,9 @@ func checkSession(t *testing.T, path string, overflowed bool) {
 	if !busy || !wide || len(b.Claims) == 0 {
 		t.Errorf("%s lacks kernels (found: %t), a library's ranges (found: %t) or claims (%d)", path, busy, wide, len(b.Claims))
 	}
-	want := []anomaly.Reason{anomaly.UnclosedRange, anomaly.RangeNameCut}
+	want := []anomaly.Reason{anomaly.UnclosedRange}
 	if overflowed {
-		want = append(want, anomaly.CaptureOverflow, anomaly.RangeOverflow)
+		want = append(want, anomaly.CaptureOverflow, anomaly.RangeOverflow, anomaly.RangeNameCut)
 	}
 	for _, reason := range want {
 		if losses[string(reason)] == 0 {

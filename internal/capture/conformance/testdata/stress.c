@@ -4,6 +4,7 @@
 #include "core.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ enum { SESSIONS = 2, LINES = 8, GENERATIONS = 3, LONG_NAME = OG_MAX_RANGE_NAME +
 static struct og_error error;
 static FILE *out;
 static atomic_bool done;
+static sem_t tickets; // one for each thread to start, so that a busy machine does no more work
 static atomic_int threads_ended;
 static char *long_name;
 
@@ -57,16 +59,18 @@ static void *live_briefly(void *argument) {
 }
 
 static void *start_threads(void *first) {
-	for (uintptr_t n = (uintptr_t)first; !done; n += LINES + 1) {
+	for (uintptr_t n = (uintptr_t)first; !sem_wait(&tickets) && !done; n += LINES + 1) {
 		pthread_t thread;
 		must(!pthread_create(&thread, NULL, live_briefly, (void *)n) && !pthread_join(thread, NULL));
-		usleep(1000);
 	}
 	return NULL;
 }
 
+// Returns while the last generation is still at work.
 static void read_while_threads_come_and_go(void) {
-	for (int goal = threads_ended + LINES * GENERATIONS, round = 0; threads_ended < goal; round++) {
+	static int started;
+	for (int i = 0; i < LINES * GENERATIONS; i++, started++) sem_post(&tickets);
+	for (int round = 0; threads_ended < started - LINES; round++) {
 		must(og_collect(round % 3, &error));
 		save_round();
 		if (round % 7 == 0) og_announce();
@@ -96,6 +100,7 @@ int main(int argc, char **argv) {
 	use_everything(); // NVIDIA's client starts up without atomics
 
 	og_early_keep(true); // as the injected library does
+	sem_init(&tickets, 0, 0);
 	pthread_t lines[LINES];
 	for (uintptr_t i = 0; i < LINES; i++) must(!pthread_create(&lines[i], NULL, start_threads, (void *)i));
 	for (int session = 1; session <= SESSIONS; session++) {
@@ -107,13 +112,14 @@ int main(int argc, char **argv) {
 		must(og_pause(&error));
 		read_while_threads_come_and_go();
 		must(og_resume(&error));
-		if (session == 2) overflow();
+		if (session == 2 && getenv("OVERFLOW")) overflow();
 		read_while_threads_come_and_go();
 		must(og_stop(&error));
 		save_round();
 		fclose(out);
 	}
 	done = true;
+	for (int i = 0; i < LINES; i++) sem_post(&tickets);
 	for (int i = 0; i < LINES; i++) pthread_join(lines[i], NULL);
 
 	// The process ends while CUPTI's worker is still returning buffers.
