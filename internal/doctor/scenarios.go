@@ -60,24 +60,30 @@ func (b *bench) tick(q *request, s cuda.Stream, n int, ranges ...string) error {
 
 func (b *bench) threads() error {
 	const threads = 4
+	var streams [threads]cuda.Stream
+	for i := range streams {
+		err := b.Context.Do(func() (err error) {
+			streams[i], err = cuda.NewStream()
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
 	var inScope, done sync.WaitGroup
 	inScope.Add(threads)
 	errs := make([]error, threads)
-	for i := range threads {
-		q := b.request(fmt.Sprintf("request %d", i))
+	for i, stream := range streams {
+		q, name := b.request(fmt.Sprintf("request %d", i)), fmt.Sprintf("range %d", i)
 		arrive := sync.OnceFunc(inScope.Done)
 		done.Go(func() {
-			defer arrive()
+			defer arrive() // even if the scope never opens
 			errs[i] = b.serve(q, func() error {
-				stream, err := cuda.NewStream()
-				if err != nil {
-					return err
-				}
 				// With every scope open, each goroutine is locked to a thread of its own.
 				arrive()
 				inScope.Wait()
-				defer nvtx.Push(fmt.Sprintf("range %d", i)).Pop()
-				return b.tick(q, stream, 100+10*i, fmt.Sprintf("range %d", i))
+				defer nvtx.Push(name).Pop()
+				return b.tick(q, stream, 100+10*i, name)
 			})
 		})
 	}

@@ -35,7 +35,9 @@ var unsampled = trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.Trac
 // It saves no fixture, which would take gigabytes.
 func soak() error {
 	ctx := context.Background()
-	tracer, err := otelgpu.Start(ctx, otelgpu.WithSpanExporter(tracetest.NewNoopExporter()))
+	// With few spans and no limit on them, any drop is a fault of capture.
+	tracer, err := otelgpu.Start(ctx, otelgpu.WithSpanExporter(tracetest.NewNoopExporter()),
+		otelgpu.WithDetail(otelgpu.DetailSummary), otelgpu.WithRateLimit(0))
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ VALUES = torch.ones(1024, device="cuda")
 def launch(operation: Callable[[object], object], then_wait: float) -> None:
     """Runs an operation ten times, and leaves otelgpu time to collect the records."""
     for _ in range(10):
+        # Ranges with no records make otelgpu suspicious within a second.
         with torch.cuda.nvtx.range("launch"):
             operation(VALUES)
     torch.cuda.synchronize()
