@@ -77,7 +77,7 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 		return nil, usagef("standard output is the command's, so name a file for ours")
 	}
 	console := newConsole(cmd.ErrOrStderr())
-	session, err := openLive(cmd.Context(), flags, pipelineOptions{title: filepath.Base(args[0]), console: console, text: cmd.ErrOrStderr()})
+	session, err := openLive(cmd.Context(), flags, pipelineOptions{title: "otelgpu run " + filepath.Base(args[0]), console: console, text: cmd.ErrOrStderr()})
 	if err != nil {
 		return nil, err
 	}
@@ -115,6 +115,9 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 	if session.operations == 0 {
 		session.reportText = false
 		defer console.printf("%s", whyNoWork(session.processes))
+	}
+	if session.reportText {
+		fmt.Fprintln(cmd.ErrOrStderr()) // sets it apart from the command's output, which may end in ^C
 	}
 	return state, session.finish(ctx)
 }
