@@ -197,9 +197,10 @@ func TestMemoryIsFlatOverAMillionContexts(t *testing.T) {
 	p.finish()
 	agent.await("after 1000000 GPU operations")
 	t.Logf("peak kB of the program and the agent: %v, then %v", early, late)
-	// How much is in flight depends on the scheduler. Keeping each name alone would take 45 MB.
+	// Peaks vary with the scheduler. Keeping the names alone would take 45 MB, and
+	// twice that with a garbage collector.
 	for i, who := range []string{"program", "agent"} {
-		if late[i]-early[i] > 32<<10 {
+		if late[i]-early[i] > [2]int{32 << 10, 64 << 10}[i] {
 			t.Errorf("the %s grew from %d to %d kB", who, early[i], late[i])
 		}
 	}
