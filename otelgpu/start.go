@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelgpu/go-otelgpu/cupti"
+	"github.com/otelgpu/go-otelgpu/internal/capture"
 	"github.com/otelgpu/go-otelgpu/internal/envconfig"
 	"github.com/otelgpu/go-otelgpu/internal/health"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
@@ -50,6 +51,7 @@ func Start(ctx context.Context, options ...Option) (*Tracer, error) {
 		return &Tracer{}, fmt.Errorf("otelgpu: %w", ErrAlreadyStarted)
 	}
 	err := t.start(ctx, &c)
+	t.stoodAside = errors.Is(err, ErrUnavailable) && capture.OtherTool()
 	if t.source == nil {
 		running.Store(nil)
 	}

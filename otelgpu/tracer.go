@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/sdk/resource"
 
+	"github.com/otelgpu/go-otelgpu/internal/capture"
 	"github.com/otelgpu/go-otelgpu/internal/health"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -49,6 +50,8 @@ type Tracer struct {
 	source   source // nil if the tracer does nothing
 	exporter *otlp.Exporter
 	resource *resource.Resource
+
+	stoodAside bool // for another tool, which may be otelgpu run
 
 	tasks    chan func()
 	stopping chan struct{} // closed when the source is to close
@@ -164,11 +167,28 @@ func (t *Tracer) awaitGPU(ctx context.Context) error {
 	return gaveUp(ctx, "the GPU to finish its work, and CUPTI to report it")
 }
 
-// call gives a method its default deadline, and its error a prefix.
+// call runs a method of a tracer that has a source.
 func (t *Tracer) call(ctx context.Context, verb string, method func(context.Context) error) error {
 	if t == nil || t.source == nil {
 		return nil
 	}
+	return withDeadline(ctx, verb, method)
+}
+
+// handOver has the library of otelgpu run send what it holds. It would at exit, but
+// Go runs no exit handlers.
+func (t *Tracer) handOver(ctx context.Context, verb string) error {
+	if t == nil || !t.stoodAside {
+		return nil
+	}
+	return withDeadline(ctx, verb, func(ctx context.Context) error {
+		deadline, _ := ctx.Deadline()
+		return capture.FlushInjected(max(time.Until(deadline), 0))
+	})
+}
+
+// withDeadline gives a method its default deadline, and its error a prefix.
+func withDeadline(ctx context.Context, verb string, method func(context.Context) error) error {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
@@ -184,13 +204,13 @@ func (t *Tracer) call(ctx context.Context, verb string, method func(context.Cont
 // spans. Giving up loses nothing. A service has no need of it: spans leave on
 // their own within a second of their work.
 func (t *Tracer) Flush(ctx context.Context) error {
-	return t.call(ctx, "flush", func(ctx context.Context) error {
+	return errors.Join(t.handOver(ctx, "flush"), t.call(ctx, "flush", func(ctx context.Context) error {
 		if err := t.awaitGPU(ctx); err != nil {
 			return err
 		}
 		defer t.reportHealthWithin(ctx)
 		return t.exporter.Flush(ctx)
-	})
+	}))
 }
 
 // Pause stops recording new work, and with that most of the cost of tracing. What
@@ -218,13 +238,13 @@ func (t *Tracer) control(ctx context.Context, verb string, method func(source) e
 //
 // Do not pass a context that a signal has already cancelled: nothing more is delivered then.
 func (t *Tracer) Shutdown(ctx context.Context) error {
-	return t.call(ctx, "shutdown", func(ctx context.Context) error {
+	return errors.Join(t.handOver(ctx, "shutdown"), t.call(ctx, "shutdown", func(ctx context.Context) error {
 		if t.shuttingDown.Swap(true) {
 			return wait(ctx, "an earlier Shutdown", t.shutDown)
 		}
 		defer close(t.shutDown)
 		return t.stop(ctx)
-	})
+	}))
 }
 
 func (t *Tracer) stop(ctx context.Context) error {

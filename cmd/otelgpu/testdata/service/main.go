@@ -10,7 +10,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/internal/capture"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
 	"github.com/otelgpu/go-otelgpu/nvtx"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
@@ -42,7 +41,7 @@ func main() {
 		})
 	}
 	requests.Wait()
-	if err := errors.Join(tracer.Shutdown(context.Background()), capture.FlushInjected(time.Minute)); err != nil {
+	if err := tracer.Shutdown(context.Background()); err != nil {
 		log.Fatal(err)
 	}
 }
