@@ -16,12 +16,14 @@ const (
 	// maxWait is how long a live source's watermark may lag before it is forced.
 	maxWait = int64(60 * time.Second)
 
-	// defaultMaxPending caps the events that wait for the watermark, at about 80 MB.
+	// defaultMaxPending caps the events that wait for the watermark, which take some 160 bytes each.
 	defaultMaxPending = 1 << 19
 
 	// skew is how much earlier than its launch an operation may seem to start and
 	// still be on time. Device times are only estimates on the host's clock.
 	skew = int64(5 * time.Millisecond)
+
+	maxSlices, rangeEventsPerSlice = 100, 8192
 
 	housekeepingPeriod = int64(10 * time.Second)
 
@@ -200,10 +202,13 @@ func (m *Mapper) force(until int64) {
 
 // settle maps everything that was launched before until.
 func (m *Mapper) settle(until int64) {
-	// After a stall, go in slices: the rate limit earns its allowance between them.
+	// After a stall or a burst, go in slices. Between them the rate limit earns its
+	// allowance, and finished scopes give back their memory.
 	if m.live && m.settled != never {
-		for slice := max(int64(time.Second), (until-m.settled)/100); until-m.settled > slice; {
-			m.settleSlice(m.settled + slice)
+		from, gap := m.settled, until-m.settled
+		slices := min(max(gap/int64(time.Second), int64(len(m.rangeEvents)/rangeEventsPerSlice))+1, maxSlices)
+		for i := int64(1); i < slices; i++ {
+			m.settleSlice(from + gap/slices*i)
 		}
 	}
 	m.settleSlice(until)
