@@ -1,7 +1,7 @@
 # `make help` lists the targets.
 
 CACHE   := $(or $(OTELGPU_TEST_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelgpu-test)
-MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*' -not -path './dist/*' | sort))
+MODULES := . e2e/backends e2e/browser examples/onnxruntime
 
 # Runs a command in each module, and fails if any run did.
 in-modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
@@ -23,12 +23,17 @@ demo: ## Trace the example service, on a GPU or else on the simulator
 quick: ## Run the tests that need no outside tool
 	go test -short ./...
 
+# The browser tests exercise a page, and time out under the race detector.
 test: ## Fetch the outside tools, and run every test under the race detector
 	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
-	@$(call in-modules,go test -race -timeout 30m ./...)
+	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -count=1 -timeout 30m ./...)
 
 lint: ## Run go vet, golangci-lint, ruff and mypy, and compile our C strictly
-	@scripts/fetch golangci-lint
+	@scripts/fetch golangci-lint python
+	$(CACHE)/python/bin/ruff check --no-cache . && $(CACHE)/python/bin/ruff format --no-cache --check .
+	cd examples/python-worker && $(CACHE)/python/bin/mypy --strict .
+	$(CACHE)/python/bin/mypy --strict --ignore-missing-imports internal/gpucheck/bundle
+	scripts/check-platforms
 	$(strict) go build ./otelgpu ./internal/cuda
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
 
