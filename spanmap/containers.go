@@ -74,6 +74,14 @@ type timed[T any] struct {
 }
 
 func sortByTime[T any](s []timed[T]) {
+	// This is the common case, and far quicker to see without a function call for each pair.
+	inOrder := 1
+	for inOrder < len(s) && s[inOrder-1].at < s[inOrder].at {
+		inOrder++
+	}
+	if inOrder >= len(s) {
+		return
+	}
 	slices.SortFunc(s, func(a, b timed[T]) int {
 		if a.at != b.at {
 			return cmp.Compare(a.at, b.at)

@@ -44,7 +44,7 @@ func (m *Mapper) finish(s *scope, owed int) {
 	m.metrics.countScope(s)
 	m.stats.Pending -= ops
 	switch {
-	case s.kind == attr.ScopeWindow && m.hideUnowned:
+	case s.isWindow() && m.hideUnowned:
 		m.anomalies.Add(anomaly.Unowned, ops)
 	case !s.sampled:
 		m.stats.Unsampled += ops

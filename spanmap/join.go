@@ -85,25 +85,28 @@ func (j *joiner) waitUntil(l *launch, t int64) {
 	}
 }
 
-func (m *Mapper) addCall(c *activity.Call) {
-	call := *c
-	call.Start = plausible(call.Start)
-	call.End = max(plausible(call.End), call.Start)
+func (m *Mapper) addCall(call *activity.Call) {
+	if call.End < call.Start || call.Start < earliestTime || call.End > latestTime {
+		mended := *call
+		mended.Start = plausible(call.Start)
+		mended.End = max(plausible(call.End), mended.Start)
+		call = &mended
+	}
 	m.latest = max(m.latest, call.End)
 	l := m.queue(call.Correlation)
-	if l.hasCall && !nests(&l.call, &call) {
+	if l.hasCall && !nests(&l.call, call) {
 		m.table.remove(l) // The id has come round again.
 		l = m.queue(call.Correlation)
 	}
 	switch {
 	case !l.hasCall:
-		l.call, l.hasCall = call, true
+		l.call, l.hasCall = *call, true
 		l.owner = owner{} // If it was placed without its call, it now has a better claim.
 	case l.owner.scope == nil && call.Start <= l.call.Start && call.End >= l.call.End:
 		m.addNested(l, l.call)
-		l.call = call
+		l.call = *call
 	default:
-		m.addNested(l, call)
+		m.addNested(l, *call)
 	}
 	m.launches[l.position].at = l.call.Start
 }
@@ -189,9 +192,7 @@ func (j *joiner) takeOps(l *launch) []timed[op] {
 	for o := l.ops; o != nil; o = o.next {
 		ops = append(ops, timed[op]{o.Start, uint64(o.Stream), o})
 	}
-	if len(ops) > 1 {
-		sortByTime(ops)
-	}
+	sortByTime(ops)
 	l.ops, j.dueOps = nil, ops
 	j.joinedOps -= len(ops)
 	return ops
@@ -235,6 +236,8 @@ func (m *Mapper) expireLaunches() {
 
 func (j *joiner) free(l *launch) {
 	j.table.remove(l)
-	*l = launch{extras: l.extras}
+	extras := l.extras
+	*l = launch{}
+	l.extras = extras
 	j.launchPool.put(l)
 }

@@ -108,58 +108,53 @@ func (m *Mapper) advance(t int64) {
 	}
 }
 
-// ownerOf finds who owns a call that a thread began at some time. A claim
+// findOwner sets o to the owner of a call that a thread began at some time. A claim
 // outranks the clock, so that no request ever gets another's work.
-func (m *Mapper) ownerOf(threadID, at int64, claim uint64) owner {
-	o, known := owner{}, threadID != 0
+func (m *Mapper) findOwner(threadID, at int64, claim uint64, o *owner) {
+	var inside *owner
+	known := threadID != 0
 	if known {
-		o, known = m.thread(threadID).openAt(at)
+		inside, known = m.thread(threadID).openAt(at)
+	}
+	switch {
+	case inside != nil && (claim == 0 || claim == inside.claim):
+		*o = *inside
+	case claim != 0 && m.claimable.get(claim) != nil:
+		*o = m.claimable.get(claim).rootOwner(byID)
+	case claim != 0 || !known:
+		*o = m.unowned()
+		return
+	default:
+		*o = m.ambient()
 	}
 
-	if claim != 0 {
-		if o.claim != claim {
-			s := m.claimable.get(claim)
-			if s == nil {
-				return m.unowned()
-			}
-			o = s.rootOwner(byID)
-		}
-		if o.scope.kind != attr.ScopeWindow {
-			o.method = byID
-		}
-		return o
-	}
-	if !known {
-		return m.unowned()
-	}
-	if o.scope == nil {
-		o = m.ambient()
-	}
-	if m.guessByProcess && o.scope.kind == attr.ScopeWindow && o.claim == 0 {
+	switch {
+	case claim != 0 && !o.scope.isWindow():
+		o.method = byID
+	case m.guessByProcess && claim == 0 && o.claim == 0 && o.scope.isWindow():
 		if s := m.onlyOpenScope(); s != nil {
-			return s.rootOwner(byProcess)
+			*o = s.rootOwner(byProcess)
 		}
 	}
-	return o
 }
 
 // openAt returns the inside of the innermost range that was open at a time, if any.
-func (th *thread) openAt(at int64) (o owner, known bool) {
+func (th *thread) openAt(at int64) (inside *owner, known bool) {
 	closedLater := sort.Search(len(th.history), func(i int) bool { return th.history[i].end > at })
 	for i := closedLater; i < len(th.history); i++ {
 		if past := &th.history[i]; past.start <= at && at < past.topUntil {
-			return past.inside, true
+			return &past.inside, true
 		}
 	}
 	if at < th.forgotten {
-		return owner{}, false
+		return nil, false
 	}
 	for i := len(th.stack) - 1; i >= 0; i-- {
 		if th.stack[i].since <= at {
-			return th.stack[i].inside, true
+			return &th.stack[i].inside, true
 		}
 	}
-	return owner{}, true
+	return nil, true
 }
 
 // remember notes that the frame at some depth is closing.

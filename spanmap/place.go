@@ -30,9 +30,12 @@ func (m *Mapper) place(l *launch) {
 	}
 	first := l.owner.scope == nil
 	if first {
-		l.owner = m.ownerOf(l.call.Thread, l.call.Start, l.claim)
+		m.findOwner(l.call.Thread, l.call.Start, l.claim, &l.owner)
 	}
-	o := m.reopen(l.owner)
+	o := &l.owner
+	if o.scope.done {
+		o = new(m.reopen(*o))
+	}
 	o.scope.hold()
 	for i := range more.allocations {
 		m.placeAllocation(&more.allocations[i], o, first && o.scope.origin == nil)
@@ -41,7 +44,7 @@ func (m *Mapper) place(l *launch) {
 		if called.waits {
 			o.scope.cpuWait += l.call.End - l.call.Start
 		}
-		m.placeCall(l, called, &o)
+		m.placeCall(l, called, o)
 	}
 	if m.detail == DetailAll {
 		for i := range more.nested {
@@ -70,10 +73,10 @@ func (m *Mapper) placeCall(l *launch, called *label, o *owner) {
 	switch {
 	case m.detail == DetailAll:
 		it := m.callItem(&l.call, called)
-		m.keep(*o, it)
+		m.keep(o, it)
 		o.span, l.owner.span = it.id, it.id // The call stands between range and operation.
 	case l.call.End-l.call.Start >= slowCall:
-		m.keep(*o, m.callItem(&l.call, called))
+		m.keep(o, m.callItem(&l.call, called))
 	}
 }
 
@@ -83,9 +86,10 @@ func (m *Mapper) callItem(c *activity.Call, called *label) *item {
 	return &m.item
 }
 
-func (m *Mapper) placeOp(a *activity.Op, l *launch, o owner) {
-	m.item = item{Op: *a, label: m.labels.ofOp(a), method: o.method, launched: l.hasCall}
+func (m *Mapper) placeOp(a *activity.Op, l *launch, o *owner) {
 	it := &m.item
+	*it = item{}
+	it.Op, it.label, it.method, it.launched = *a, m.labels.ofOp(a), o.method, l.hasCall
 	began, queued := a.Start, a.Start
 	if l.hasCall {
 		it.delay = a.Start - l.call.Start
@@ -108,13 +112,13 @@ func (m *Mapper) placeOp(a *activity.Op, l *launch, o owner) {
 	m.keep(o, it)
 }
 
-func (m *Mapper) placeAllocation(a *activity.Allocation, o owner, rangeIsOpen bool) {
+func (m *Mapper) placeAllocation(a *activity.Allocation, o *owner, rangeIsOpen bool) {
 	sum := m.summaryOf(o.scope, m.device(a.Device), false)
 	sum.addAllocation(a)
 	m.metrics.countAllocation(a, sum.device)
 
 	// The summary has them all, so those that do not fit as events are no loss.
-	if m.detail == DetailAll && rangeIsOpen && o.scope.sampled && m.hasRoomForMark(o) {
+	if m.detail == DetailAll && rangeIsOpen && o.scope.sampled && m.hasRoomForMark(*o) {
 		name, bytes := "allocate", a.Bytes
 		if bytes < 0 {
 			name, bytes = "free", -bytes
@@ -126,7 +130,7 @@ func (m *Mapper) placeAllocation(a *activity.Allocation, o owner, rangeIsOpen bo
 }
 
 // keep records a finished range, call or operation under its owner.
-func (m *Mapper) keep(o owner, it *item) {
+func (m *Mapper) keep(o *owner, it *item) {
 	s := o.scope
 	if !s.sampled || m.detail == DetailSummary {
 		return

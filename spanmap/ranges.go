@@ -219,7 +219,7 @@ func (m *Mapper) leave(f *frame, at int64) {
 			m.openScopes = slices.Delete(m.openScopes, i, i+1)
 		}
 	case f.segment.label != nil:
-		m.keep(f.outside, &f.segment)
+		m.keep(&f.outside, &f.segment)
 	}
 	m.release(s)
 }
@@ -261,7 +261,7 @@ func (m *Mapper) keepLeaf(f *frame, end int64) {
 	o.scope.hold()
 	f.segment.id, f.segment.node = m.ids.newSpan(), m.nodeOf(o, f.segment.label)
 	f.segment.End = max(end, f.segment.Start)
-	m.keep(o, &f.segment)
+	m.keep(&o, &f.segment)
 	m.release(o.scope)
 }
 

@@ -92,6 +92,8 @@ func (m *Mapper) newScope(spec activity.Scope) *scope {
 // isAnybodys reports whether the scope names a request, a batch or a step.
 func (s *scope) isAnybodys() bool { return s.Step || s.Parent.IsValid() || len(s.Members) > 0 }
 
+func (s *scope) isWindow() bool { return s.kind == attr.ScopeWindow }
+
 // begin settles where a scope's spans go, and returns the owner of its content.
 // The name may be nil.
 func (m *Mapper) begin(s *scope, name *label) owner {

@@ -3,8 +3,6 @@ package spanmap
 import (
 	"slices"
 	"time"
-
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 )
 
 const (
@@ -50,7 +48,7 @@ func (m *Mapper) cutSegments() {
 		m.keepLeaf(f, m.now)
 		f.segment.segment++
 		f.segment.Start = m.now
-		if f.outside.scope.kind == attr.ScopeWindow {
+		if f.outside.scope.isWindow() {
 			f.outside = m.unowned()
 		}
 	}

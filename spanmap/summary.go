@@ -155,7 +155,7 @@ func (s *summary) wait(l lane, change int) {
 
 func (s *summary) waitsFor(taken lane) bool {
 	for _, w := range s.waiting {
-		if w.lane.stream == taken.stream || w.lane.copies == taken.copies {
+		if w.lane.clashes(taken) {
 			return true
 		}
 	}

@@ -6,37 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 )
-
-// No process has this many devices. Any further ones count as one, with no attributes.
-const maxDevices, unknownDevice = 256, math.MaxUint32
-
-// A device is one GPU, and what ran on it.
-type device struct {
-	id         uint32
-	index      int // in the order of first sight
-	attributes []attribute.KeyValue
-
-	onTime timeline
-	late   timeline // for operations behind the sweep, which can only be set against each other
-}
-
-func (d *device) describe(about activity.Device) {
-	if d.id == unknownDevice {
-		return
-	}
-	d.attributes = []attribute.KeyValue{attr.DeviceID.Int64(int64(d.id))}
-	if about.UUID != "" {
-		d.attributes = append(d.attributes, attr.HardwareID.String(cleanText(about.UUID, maxShortNameBytes)))
-	}
-	if about.Model != "" {
-		d.attributes = append(d.attributes, attr.HardwareModel.String(cleanText(about.Model, maxShortNameBytes)))
-	}
-}
 
 // sweeper replays operations in device order.
 type sweeper struct {
@@ -51,37 +22,50 @@ type sweeper struct {
 
 func newSweeper() sweeper { return sweeper{swept: never, deviceByID: map[uint32]*device{}} }
 
-func (w *sweeper) device(id uint32) *device {
-	if w.lastDevice != nil && w.lastDevice.id == id {
-		return w.lastDevice
-	}
-	d := w.deviceByID[id]
-	if d == nil && len(w.devices) >= maxDevices {
-		id, d = unknownDevice, w.deviceByID[unknownDevice]
-	}
-	if d == nil {
-		d = &device{id: id, index: len(w.devices)}
-		d.describe(activity.Device{})
-		w.devices, w.deviceByID[id] = append(w.devices, d), d
-	}
-	w.lastDevice = d
-	return d
-}
+// A lane is what an operation needs to run: a stream, and a kind of engine. It is
+// one word so that a run fits in registers.
+type lane uint64
 
-// A lane is what an operation needs to run. Another's work on the same stream, or
-// on the same kind of engine, is in its way.
-type lane struct {
-	stream uint32
-	copies bool
+const (
+	streamBits lane = math.MaxUint32
+	copyEngine lane = 1 << 32
+	wasQueued  lane = 1 << 33 // set on a run that waited, and no part of the lane
+)
+
+// clashes reports whether work in one lane is in the way of work in the other.
+func (l lane) clashes(other lane) bool {
+	return (l^other)&streamBits == 0 || (l^other)&copyEngine == 0
 }
 
 // A run is an operation as a timeline sees it.
 type run struct {
-	at, end int64 // at is when it was queued, in queued, and when it starts, in starts
+	at, end int64 // at is when it is queued, or starts
 	of      *summary
 	lane    lane
-	waited  bool
 }
+
+// An agenda holds runs to come. They are mostly added in order.
+type agenda struct {
+	runs     []run
+	unsorted bool
+}
+
+func (a *agenda) add(r run) {
+	if last := len(a.runs) - 1; last >= 0 && r.at < a.runs[last].at {
+		a.unsorted = true
+	}
+	a.runs = append(a.runs, r)
+}
+
+func (a *agenda) sorted() []run {
+	if a.unsorted {
+		slices.SortFunc(a.runs, func(a, b run) int { return cmp.Compare(a.at, b.at) })
+		a.unsorted = false
+	}
+	return a.runs
+}
+
+func (a *agenda) keepLast(n int) { a.runs = slices.Delete(a.runs, 0, len(a.runs)-n) }
 
 // runsByEnd is a heap. It changes by heap.Fix alone, since Push and Pop would allocate.
 type runsByEnd []run
@@ -95,7 +79,7 @@ func (runsByEnd) Pop() any             { return nil }
 // A timeline sweeps one device's operations in order of time.
 type timeline struct {
 	now            int64
-	queued, starts []run // to come
+	queued, starts agenda
 	running        runsByEnd
 	stalled        []*summary // with work queued and none running
 }
@@ -108,12 +92,15 @@ func (w *sweeper) schedule(sum *summary, op *activity.Op, queued int64) {
 	} else {
 		queued = max(queued, w.swept)
 	}
-	r := run{op.Start, op.End, sum, lane{op.Stream, op.Kind == activity.Memcpy}, queued < op.Start}
-	t.starts = append(t.starts, r)
-	if r.waited {
-		r.at = queued
-		t.queued = append(t.queued, r)
+	needs := lane(op.Stream)
+	if op.Kind == activity.Memcpy {
+		needs |= copyEngine
 	}
+	if queued < op.Start {
+		t.queued.add(run{queued, op.End, sum, needs})
+		needs |= wasQueued
+	}
+	t.starts.add(run{op.Start, op.End, sum, needs})
 	sum.scope.hold()
 	w.unswept++
 }
@@ -129,11 +116,7 @@ func (m *Mapper) sweep(until int64) {
 }
 
 func (m *Mapper) sweepTimeline(t *timeline, until int64) {
-	byTime := func(a, b run) int { return cmp.Compare(a.at, b.at) }
-	slices.SortFunc(t.queued, byTime)
-	slices.SortFunc(t.starts, byTime)
-
-	queued, starts := t.queued, t.starts
+	queued, starts := t.queued.sorted(), t.starts.sorted()
 	for len(starts) > 0 || len(t.running) > 0 {
 		next := int64(forever)
 		if len(t.running) > 0 {
@@ -161,8 +144,8 @@ func (m *Mapper) sweepTimeline(t *timeline, until int64) {
 			m.unswept--
 		}
 	}
-	t.queued = slices.Delete(t.queued, 0, len(t.queued)-len(queued))
-	t.starts = slices.Delete(t.starts, 0, len(t.starts)-len(starts))
+	t.queued.keepLast(len(queued))
+	t.starts.keepLast(len(starts))
 }
 
 // passTime charges a stretch in which nothing changed to those who were stalled.
@@ -196,14 +179,15 @@ func (t *timeline) enqueue(r *run) {
 
 func (t *timeline) start(r *run) {
 	sum := r.of
-	if r.waited {
-		sum.wait(r.lane, -1)
+	if r.lane&wasQueued != 0 {
+		sum.wait(r.lane&^wasQueued, -1)
 	}
 	if sum.running++; sum.running == 1 {
 		sum.busySince = t.now
 	}
-	t.running = append(t.running, *r)
-	heap.Fix(&t.running, len(t.running)-1)
+	if t.running = append(t.running, *r); len(t.running) > 1 {
+		heap.Fix(&t.running, len(t.running)-1)
+	}
 	t.checkStalled(sum)
 }
 
@@ -233,6 +217,9 @@ func (t *timeline) checkStalled(sum *summary) {
 func swapDelete[T any](s []T, i int) []T {
 	var zero T
 	last := len(s) - 1
-	s[i], s[last] = s[last], zero
+	if i < last {
+		s[i] = s[last]
+	}
+	s[last] = zero
 	return s[:last]
 }

@@ -37,29 +37,31 @@ type group struct {
 	manyDevices, manyStreams bool
 }
 
-func groupOf(it *item) group {
-	return group{
-		count: 1, total: it.duration(), longest: it.duration(), bytes: it.Bytes,
-		span: extent{it.Start, it.End, true}, method: it.method, device: it.Device, stream: it.Stream,
-	}
+func (g *group) add(it *item) {
+	g.include(it.Device, it.Stream, it.method)
+	g.count++
+	g.total += it.duration()
+	g.longest = max(g.longest, it.duration())
+	g.bytes += it.Bytes
+	g.span.cover(it.Start, it.End)
 }
 
 func (g *group) merge(other *group) {
-	switch {
-	case other.count == 0:
-		return
-	case g.count == 0:
-		*g = *other
-		return
-	}
+	g.include(other.device, other.stream, other.method)
+	g.manyDevices, g.manyStreams = g.manyDevices || other.manyDevices, g.manyStreams || other.manyStreams
 	g.count += other.count
 	g.total += other.total
 	g.longest = max(g.longest, other.longest)
 	g.bytes += other.bytes
 	g.span.merge(other.span)
-	g.method = max(g.method, other.method)
-	g.manyDevices = g.manyDevices || other.manyDevices || g.device != other.device
-	g.manyStreams = g.manyStreams || other.manyStreams || g.stream != other.stream
+}
+
+func (g *group) include(device, stream uint32, how method) {
+	if g.count == 0 {
+		g.device, g.stream = device, stream
+	}
+	g.manyDevices, g.manyStreams = g.manyDevices || g.device != device, g.manyStreams || g.stream != stream
+	g.method = max(g.method, how)
 }
 
 // A node folds the items that have the same label and the same path of ranges
@@ -193,8 +195,7 @@ func (n *node) add(it *item) {
 	if n.count == 0 {
 		n.sample = *it
 	}
-	g := groupOf(it)
-	n.merge(&g)
+	n.group.add(it)
 }
 
 // opKindCount returns the fewest spans in which the tree's operations add up.
