@@ -7,7 +7,6 @@ package nvtx
 #cgo LDFLAGS: -ldl -lpthread
 #cgo noescape og_client_push
 #cgo nocallback og_client_push
-#cgo nocallback og_client_pop
 #cgo noescape og_client_start
 #cgo nocallback og_client_start
 #cgo noescape og_client_mark

@@ -21,6 +21,7 @@ const (
 	defaultTimeout = 10 * time.Second
 
 	pollPeriod    = 100 * time.Millisecond
+	busyPeriod    = 5 * time.Millisecond // the least between polls, while records pile up
 	hurriedPeriod = 5 * time.Millisecond // while somebody waits
 )
 
@@ -76,15 +77,21 @@ func (t *Tracer) loop() {
 	defer close(t.stopped)
 	ticker := time.NewTicker(pollPeriod)
 	defer ticker.Stop()
+	var polled time.Time
 	warned := false
 	for {
 		var err error
 		select {
 		case <-ticker.C:
-			err = t.source.poll()
+			polled, err = time.Now(), t.source.poll()
 			t.reportHealth()
 		case <-t.source.Backlog():
-			err = t.source.drain()
+			// Only a poll lets the mapper settle, and so keeps its memory small under load.
+			if time.Since(polled) < busyPeriod {
+				err = t.source.drain()
+			} else {
+				polled, err = time.Now(), t.source.poll()
+			}
 		case task := <-t.tasks:
 			task()
 		case <-t.stopping:

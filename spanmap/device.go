@@ -14,15 +14,19 @@ const maxDevices, unknownDevice = 256, math.MaxUint32
 
 // A device is one GPU, and what ran on it.
 type device struct {
-	id         uint32
-	index      int // in the order of first sight
-	attributes []attribute.KeyValue
+	id    uint32
+	index int // in the order of first sight
+	*description
 
 	onTime timeline
 	late   timeline // for operations behind the sweep, which can only be set against each other
 }
 
+// A description is replaced, and never changed, when a source tells more.
+type description struct{ attributes []attribute.KeyValue }
+
 func (d *device) describe(about activity.Device) {
+	d.description = new(description)
 	if d.id == unknownDevice {
 		return
 	}

@@ -283,7 +283,8 @@ func validate(all spans, stats Stats, detail Detail) (faults []string) {
 		if s.ParentID.IsValid() && requestOf(s.ParentID) == 0 && traceOf[s.ParentID] != s.TraceID {
 			faultf("%s has no parent in its trace", s.Name)
 		}
-		if s.End < s.Start || s.Resource == nil || !utf8.ValidString(s.Name) || s.Attributes[0].Key != attr.Type {
+		if s.End < s.Start || s.Resource == nil || !utf8.ValidString(s.Name) || s.Attributes[0].Key != attr.Type ||
+			!slices.Equal(s.Common, s.Attributes[:len(s.Common)]) {
 			faultf("%s is malformed: %+v", s.Name, s)
 		}
 	}

@@ -50,6 +50,7 @@ type label struct {
 
 	family     unique.Handle[string] // name, for grouping operations
 	collective bool
+	lastCommon *common
 	series     []*series // of metrics, by device index
 
 	// What a call's name says about it.

@@ -23,6 +23,10 @@ type Span struct {
 	Events     []Event
 	Links      []trace.Link
 
+	// Common is a copy of the first Attributes, or empty. It never changes and
+	// recurs in many spans, so an encoder may cache its work by its address.
+	Common []attribute.KeyValue
+
 	// Essential marks summaries, shares and the spans that they hang from: what
 	// an exporter should give up last.
 	Essential bool

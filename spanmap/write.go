@@ -1,8 +1,6 @@
 package spanmap
 
 import (
-	"fmt"
-
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
@@ -17,13 +15,13 @@ type writer struct {
 
 	span        Span
 	item        item
-	dimensions  cache[[3]uint32, string]
+	commons     cache[opShape, common]
 	kernelNames []string
 	kernelTimes []int64
 }
 
 func newWriter(emit func(*Span)) writer {
-	return writer{emit: emit, dimensions: newCache[[3]uint32, string](labelCacheSize)}
+	return writer{emit: emit, commons: newCache[opShape, common](commonCacheSize)}
 }
 
 func (w *writer) build(to *destination, id, parent trace.SpanID, name, activityType string, times extent) {
@@ -32,7 +30,7 @@ func (w *writer) build(to *destination, id, parent trace.SpanID, name, activityT
 	s.SpanID, s.ParentID, s.Name = id, parent, name
 	s.Start, s.End = times.start+to.wallOffset, times.end+to.wallOffset
 	s.Attributes = append(s.Attributes[:0], attr.Type.String(activityType))
-	s.Events, s.Links, s.Essential = nil, s.Links[:0], false
+	s.Common, s.Events, s.Links, s.Essential = nil, nil, s.Links[:0], false
 }
 
 func (w *writer) add(a attribute.KeyValue) { w.span.Attributes = append(w.span.Attributes, a) }
@@ -67,9 +65,9 @@ func (m *Mapper) buildItem(to *destination, it *item) {
 		id = m.ids.newSpan()
 	}
 	m.build(to, id, it.parent, it.label.name, it.label.kind.String(), extent{it.Start, it.End, true})
-	m.addLabel(it.label)
 	switch it.label.kind {
 	case rangeKind:
+		m.addLabel(it.label)
 		m.addIfSet(attr.ThreadID, it.thread)
 		m.addIfSet(attr.RangeSegment, int64(it.segment))
 		if it.unclosed {
@@ -80,9 +78,17 @@ func (m *Mapper) buildItem(to *destination, it *item) {
 		m.addIfSet(attr.ThreadID, it.thread)
 		m.addIfSet(attr.CallStatus, int64(it.status))
 	default:
-		m.addOpAttributes(it)
+		m.addCommon(it)
+		m.add(attr.OpDuration.Int64(it.duration()))
+		m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
+		if it.launched {
+			m.add(attr.LaunchDelay.Int64(it.delay))
+		}
+		m.addIfSet(attr.OpBytes, int64(it.Bytes))
 	}
-	m.addAll(it.Attributes...)
+	if len(it.Attributes) > 0 {
+		m.addAll(it.Attributes...)
+	}
 }
 
 func (w *writer) addLabel(l *label) {
@@ -95,39 +101,6 @@ func (w *writer) addLabel(l *label) {
 	default:
 		w.add(attr.KernelName.String(l.detail))
 	}
-}
-
-func (m *Mapper) addOpAttributes(it *item) {
-	m.add(attr.OpCount.Int64(1))
-	m.add(attr.OpDuration.Int64(it.duration()))
-	m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
-	m.add(attr.CorrelationMethod.String(it.method.String()))
-	m.add(attr.StreamID.Int64(int64(it.Stream)))
-	m.addAll(m.device(it.Device).attributes...)
-	if it.launched {
-		m.add(attr.LaunchDelay.Int64(it.delay))
-	}
-	m.addDimensions(attr.KernelGrid, it.Grid)
-	m.addDimensions(attr.KernelBlock, it.Block)
-	m.addIfSet(attr.KernelRegisters, int64(it.Registers))
-	m.addIfSet(attr.KernelSharedMemory, int64(it.SharedMemory))
-	m.addIfSet(attr.OpBytes, int64(it.Bytes))
-	m.addIfSet(attr.GraphID, int64(it.GraphID))
-	if it.Pageable {
-		m.add(attr.MemcpyPageable.Bool(true))
-	}
-}
-
-func (w *writer) addDimensions(key attribute.Key, size [3]uint32) {
-	if size == ([3]uint32{}) {
-		return
-	}
-	text := w.dimensions.get(size)
-	if text == nil {
-		text = new(fmt.Sprintf("%d,%d,%d", size[0], size[1], size[2]))
-		w.dimensions.put(size, text)
-	}
-	w.add(key.String(*text))
 }
 
 // buildGroup builds a folded span, which runs from its first item's start to its last one's end.

@@ -4,11 +4,14 @@ package main
 
 import (
 	"context"
+	"log"
 	"testing"
 	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/cupti"
 	"github.com/otelgpu/go-otelgpu/nvtx"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 )
@@ -35,9 +38,16 @@ func measureCalls() result {
 	r := timeEach(func() {}, map[string]func(){"idle": do(sampled)})
 	r["idle allocations"] = testing.AllocsPerRun(1000, do(sampled))
 
-	s := startService(steadyRate)
-	s.serve(1, kernelsPerLayer)
-	for name, ns := range timeEach(s.flush, map[string]func(){
+	// A tracer would read in the background, on the other core. That work is counted elsewhere.
+	source := must(cupti.Open())
+	read := func() {
+		check(source.Read(func(b *activity.Batch) {
+			if len(b.Losses) > 0 {
+				log.Fatal("ranges were lost, which is cheaper than capturing them: ", b.Losses)
+			}
+		}))
+	}
+	for name, ns := range timeEach(read, map[string]func(){
 		"span":      func() { _, span := tracer.Start(background, "forward"); span.End() },
 		"do":        do(sampled),
 		"unsampled": do(unsampled),
@@ -46,16 +56,13 @@ func measureCalls() result {
 		r[name] = ns
 	}
 	r["unsampled allocations"] = testing.AllocsPerRun(1000, do(unsampled))
-	if s.stop() > 0 {
-		panic("ranges were dropped, which is cheaper than capturing them")
-	}
 	return r
 }
 
-// timeEach returns each call's median nanoseconds, over bursts short enough for
-// otelgpu to capture whole. It calls rest between them.
+// timeEach returns each call's median nanoseconds, over bursts that take turns. It
+// calls rest between them.
 func timeEach(rest func(), calls map[string]func()) result {
-	const bursts, callsPerBurst = 25, 2000
+	const bursts, callsPerBurst = 300, 1000
 	samples := map[string][]float64{}
 	for range bursts {
 		for name, call := range calls {

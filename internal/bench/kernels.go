@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"slices"
-	"testing"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -19,7 +18,10 @@ import (
 )
 
 const (
-	steadyRate = 100_000 // kernels a second, which every level of detail can send
+	// The SDK route runs flat out. These rates, in kernels a second, keep otelgpu
+	// nearly as busy, with room left on two cores for the simulator and the sink.
+	allRate, defaultRate = 250_000, 1_000_000
+
 	largeScope = 10_000
 )
 
@@ -36,31 +38,41 @@ func (b *bench) kernels() {
 }
 
 func measureAllDetail() result {
-	return startService(steadyRate, otelgpu.WithDetail(otelgpu.DetailAll)).measure(30, largeScope)
+	return measure(allRate, 4*time.Second, largeScope, otelgpu.WithDetail(otelgpu.DetailAll))
 }
 
 func measureDefaultDetail() result {
-	return startService(steadyRate, otelgpu.WithRateLimit(0)).measure(30, largeScope)
+	return measure(defaultRate, 4*time.Second, largeScope, otelgpu.WithRateLimit(0))
 }
 
-// measure warms up, and then gives the whole process's cost for each kernel, less
-// the simulator's.
-func (s *service) measure(requests, kernels int) result {
-	callAllocations := testing.AllocsPerRun(10, s.gpu.Sequence()) // of calling the simulator
-	s.serve(s.rate/2/kernels+1, kernels)
-	s.flush()
+// measure gives what tracing adds to the whole process's cost for each kernel. The
+// same work with no tracer shows the cost of making and pacing it.
+func measure(rate int, length time.Duration, kernelsPerScope int, options ...otelgpu.Option) result {
+	s := newService(rate)
+	untraced := s.measure(2*time.Second, kernelsPerScope)
 
-	before, simulated, began := used(), s.gpu.Counts().CPU, time.Now()
-	s.serve(requests, kernels)
-	elapsed := time.Since(began)
+	s.startTracing(options...)
+	s.measure(time.Second, kernelsPerScope) // Pools and caches fill.
+	r := s.measure(length, kernelsPerScope)
+	r["ns"] -= untraced["ns"]
+	r["allocations"] -= untraced["allocations"]
+	r["MiB"] = memoryMiB("VmHWM")
+	r["drops"] = s.stop()
+	return r
+}
+
+// measure gives the whole process's cost for each kernel, less the simulator's.
+func (s *service) measure(length time.Duration, kernelsPerScope int) result {
+	requests := int(length.Seconds()) * s.rate / kernelsPerScope
+	s.flush()
+	before, simulated := used(), s.gpu.Counts().CPU
+	s.serve(requests, kernelsPerScope)
+	rate := float64(s.launched) / time.Since(s.began).Seconds()
 	s.flush()
 	before.cpu += s.gpu.Counts().CPU - simulated
 
-	r := before.per(requests * kernels)
-	r["allocations"] -= callAllocations / kernelsPerLayer
-	r["rate"] = float64(requests*kernels) / elapsed.Seconds()
-	r["MiB"] = memoryMiB("VmHWM")
-	r["drops"] = s.stop()
+	r := before.per(requests * kernelsPerScope)
+	r["rate"] = rate
 	return r
 }
 
@@ -68,7 +80,7 @@ func (s *service) measure(requests, kernels int) result {
 // through the SDK's tracer, a blocking batch processor and otlptracegrpc.
 func measureSDKRoute() result {
 	kept := tracetest.NewInMemoryExporter()
-	s := startService(steadyRate, otelgpu.WithDetail(otelgpu.DetailAll), otelgpu.WithSpanExporter(kept))
+	s := newService(allRate).startTracing(otelgpu.WithDetail(otelgpu.DetailAll), otelgpu.WithSpanExporter(kept))
 	s.serve(1, kernelsPerPass)
 	s.flush()
 	kernels := slices.DeleteFunc(kept.GetSpans(), func(span tracetest.SpanStub) bool {
@@ -102,11 +114,11 @@ func (b *bench) server() {
 	r := b.run("server")
 	core := r["ns"] * r["rate"] / 1e7
 	b.row("A busy LLM server: 40,000 kernels/s", "5% of a core, and 64 MiB", core <= 5 && r["MiB"] <= 64 && r["drops"] == 0,
-		"%.1f%% of a core; the whole process %.0f MiB", core, r["MiB"])
+		"%.1f%% of a core (%.2f µs each); %.0f MiB in all", core, r["ns"]/1e3, r["MiB"])
 }
 
 // measureServer runs for a minute, with a scope for each decode step of 500 kernels.
-func measureServer() result { return startService(40_000).measure(60*40_000/500, 500) }
+func measureServer() result { return measure(40_000, time.Minute, 500) }
 
 func (b *bench) flood() {
 	r := b.run("flood")
@@ -114,6 +126,4 @@ func (b *bench) flood() {
 		"%.0f drops at %.0f/s; %.2f µs each, %.0f MiB", r["drops"], r["rate"], r["ns"]/1e3, r["MiB"])
 }
 
-func measureFlood() result {
-	return startService(1_000_000).measure(60*1_000_000/largeScope, largeScope)
-}
+func measureFlood() result { return measure(1_000_000, time.Minute, largeScope) }

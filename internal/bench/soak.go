@@ -21,7 +21,7 @@ func (b *bench) soak() {
 func soak() result {
 	const total, rate, readings, repeats = 100_000_000, 500_000, 40, 5
 	const perRequest = repeats * 2 * kernelsPerLayer
-	s := startService(rate)
+	s := newService(rate).startTracing()
 	graph := s.gpu.NewGraph(modelOps(rate)[0]...)
 
 	var resident []float64

@@ -53,7 +53,7 @@ func modelOps(kernelsPerSecond int) (model [layers][]cudasim.Op) {
 	return model
 }
 
-// A service runs the model on the simulator at a steady rate, traced by otelgpu.
+// A service runs the model on the simulator at a steady rate.
 type service struct {
 	*otelgpu.Tracer
 	gpu    *cudasim.GPU
@@ -67,20 +67,20 @@ type service struct {
 	launched int
 }
 
-func startService(kernelsPerSecond int, options ...otelgpu.Option) *service {
-	ctx := context.Background()
-	reader := sdkmetric.NewPeriodicReader(must(otlpmetricgrpc.New(ctx)), sdkmetric.WithInterval(5*time.Second))
-	s := &service{
-		gpu:    must(cudasim.Open()),
-		app:    sdktrace.NewTracerProvider().Tracer("bench"),
-		meters: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
-		rate:   kernelsPerSecond,
-	}
-	s.Tracer = must(otelgpu.Start(ctx, append(options, otelgpu.WithMeterProvider(s.meters))...))
+func newService(kernelsPerSecond int) *service {
+	s := &service{gpu: must(cudasim.Open()), app: sdktrace.NewTracerProvider().Tracer("bench"), rate: kernelsPerSecond}
 	for i, ops := range modelOps(kernelsPerSecond) {
 		s.layers[i], s.names[i] = s.gpu.Sequence(ops...), fmt.Sprint("layer ", i)
 	}
-	s.began = time.Now()
+	return s
+}
+
+func (s *service) startTracing(options ...otelgpu.Option) *service {
+	ctx := context.Background()
+	reader := sdkmetric.NewPeriodicReader(must(otlpmetricgrpc.New(ctx)), sdkmetric.WithInterval(5*time.Second))
+	s.meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+	s.Tracer = must(otelgpu.Start(ctx, append(options, otelgpu.WithMeterProvider(s.meters))...))
+	s.flush()
 	return s
 }
 
@@ -105,7 +105,7 @@ func (s *service) request(work func()) {
 }
 
 // pace sleeps if the launches so far are well ahead of the rate. Each sleep costs
-// CPU that would count as otelgpu's, so they are few.
+// CPU that adds noise, so they are few.
 func (s *service) pace(kernels int) {
 	s.launched += kernels
 	due := s.began.Add(time.Duration(float64(s.launched) / float64(s.rate) * float64(time.Second)))

@@ -7,7 +7,6 @@ package capture
 #cgo LDFLAGS: -ldl -lpthread
 #cgo noescape og_scope_push
 #cgo nocallback og_scope_push
-#cgo nocallback og_scope_pop
 #cgo noescape og_collect
 #cgo nocallback og_collect
 #cgo noescape og_next

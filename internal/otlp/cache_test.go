@@ -3,6 +3,7 @@ package otlp
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,5 +30,22 @@ func TestCacheChangesNothing(t *testing.T) {
 		if name := text(3000); !bytes.Equal(cache.appendName(nil, name), appendText(nil, tagSpanName, name)) {
 			t.Fatalf("the encodings of the name %q differ", name)
 		}
+	}
+}
+
+func TestCommonAttributesEncodeAsAnyOthers(t *testing.T) {
+	var plain, cached encoder
+	for n := range maxCommons + 10 {
+		s := kernel(n % 200)
+		want := slices.Clone(plain.span(s))
+		s.Common = slices.Clone(s.Attributes[:1+n%len(s.Attributes)])
+		for range 2 {
+			if got := cached.span(s); !slices.Equal(got, want) {
+				t.Fatalf("with %d common attributes got\n%x, want\n%x", len(s.Common), got, want)
+			}
+		}
+	}
+	if len(cached.commons) > maxCommons {
+		t.Errorf("the cache has %d entries", len(cached.commons))
 	}
 }

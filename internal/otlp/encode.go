@@ -16,8 +16,8 @@ import (
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
-// maxOrigins is the size at which the cache of resources is emptied.
-const maxOrigins = 256
+// These are the sizes at which the caches of resources and of common attributes are emptied.
+const maxOrigins, maxCommons = 256, 2048
 
 var scopeMessage = &commonpb.InstrumentationScope{Name: attr.Scope}
 
@@ -36,6 +36,7 @@ type encoder struct {
 	last    *origin
 	origins map[*resource.Resource]*origin
 	fields  fieldCache
+	commons map[*attribute.KeyValue][]byte
 }
 
 func (e *encoder) origin(r *resource.Resource) *origin {
@@ -74,7 +75,8 @@ func (e *encoder) span(s *spanmap.Span) []byte {
 	b = append(b, tagSpanKind, kindInternal)
 	b = appendTime(b, tagSpanStart, s.Start)
 	b = appendTime(b, tagSpanEnd, s.End)
-	b = e.fields.appendAttributes(b, s.Attributes)
+	b = e.appendCommon(b, s.Common)
+	b = e.fields.appendAttributes(b, s.Attributes[len(s.Common):])
 	for i := range s.Events {
 		b = appendEvent(b, &s.Events[i])
 	}
@@ -91,6 +93,23 @@ func (e *encoder) span(s *spanmap.Span) []byte {
 	b = b[room-1-protowire.SizeVarint(size):]
 	b[0] = tagSpan
 	binary.PutUvarint(b[1:], size)
+	return b
+}
+
+// appendCommon appends attributes that many spans share, encoded once for all.
+func (e *encoder) appendCommon(b []byte, common []attribute.KeyValue) []byte {
+	if len(common) == 0 {
+		return b
+	}
+	if encoded, ok := e.commons[&common[0]]; ok {
+		return append(b, encoded...)
+	}
+	if e.commons == nil || len(e.commons) >= maxCommons {
+		e.commons = map[*attribute.KeyValue][]byte{}
+	}
+	start := len(b)
+	b = appendAttributes(b, tagSpanAttribute, common)
+	e.commons[&common[0]] = slices.Clone(b[start:])
 	return b
 }
 

@@ -65,7 +65,8 @@ type grpcBackend struct {
 func dialGRPC(e Endpoint) (Destination, error) {
 	g := &grpcBackend{endpoint: e}
 	var err error
-	if g.conn, err = e.GRPCConn(grpc.WithUnaryInterceptor(g.intercept), grpc.WithWriteBufferSize(writeBufferBytes)); err != nil {
+	if g.conn, err = e.GRPCConn(grpc.WithUnaryInterceptor(g.intercept), grpc.WithWriteBufferSize(writeBufferBytes),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(&codec{}))); err != nil {
 		return nil, err
 	}
 	g.client = otlptracegrpc.NewClient(
@@ -87,8 +88,8 @@ func (g *grpcBackend) intercept(ctx context.Context, method string, req, reply a
 	return g.err
 }
 
-// A request of 1 MiB fits the largest buffer that gRPC pools.
-func (*grpcBackend) traits() traits { return traits{requestBytes: 1 << 20} }
+// A call costs over a hundred allocations, so it should carry a few thousand spans.
+func (*grpcBackend) traits() traits { return traits{requestBytes: 2 << 20} }
 
 func (g *grpcBackend) send(ctx context.Context, b batch) *failure {
 	g.reply, g.err = nil, nil
