@@ -129,8 +129,9 @@ func TestTroubleshootingListsEveryReason(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
+	code := regexp.MustCompile("(?s)```.*?```")
 	for path, text := range files(t, `\.md$`) {
-		for _, link := range matches(`\]\(([^):\s]+)\)`, text) {
+		for _, link := range matches(`\]\(([^):\s]+)\)`, code.ReplaceAllString(text, "")) {
 			file, anchor, _ := strings.Cut(link, "#")
 			target := path
 			if file != "" {

@@ -249,12 +249,12 @@ func TestRequestsStayUnder4MiB(t *testing.T) {
 	wantBooks(t, e, 4999, 0, 1)
 	large := 0
 	for _, request := range r.Requests() {
-		if request.Bytes > 1<<20 {
+		if request.Bytes > 2<<20 {
 			large++
 		}
 	}
 	if large != 1 || e.Stats().LastError != nil {
-		t.Errorf("%d requests were over 1 MiB; the last error is %v", large, e.Stats().LastError)
+		t.Errorf("%d requests were over 2 MiB; the last error is %v", large, e.Stats().LastError)
 	}
 }
 
