@@ -2,6 +2,7 @@ package kineto
 
 import (
 	"bytes"
+	"regexp"
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -200,6 +201,8 @@ func direction(name string) activity.Direction {
 	return directions[code]
 }
 
+var fraction = regexp.MustCompile(`\.\d*`) // 2 is 2.0 after a trip through floats
+
 // inputShapes keeps only the numbers, brackets and commas of an operator's shapes.
 func (c *converter) inputShapes(raw []byte) timeline.AttributeSet {
 	const maxShapes = 512
@@ -213,7 +216,7 @@ func (c *converter) inputShapes(raw []byte) timeline.AttributeSet {
 				return r
 			}
 			return -1
-		}, raw)
+		}, fraction.ReplaceAll(raw, nil))
 		if len(compact) > maxShapes {
 			compact = append(compact[:maxShapes], "…"...)
 		}

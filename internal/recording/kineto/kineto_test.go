@@ -90,6 +90,7 @@ func TestSpellingsGiveTheSameResult(t *testing.T) {
 		"numbers as strings":  replace(`([ \[])(-?\d[\d.]*)([,\]}\n])`, `$1"$2"$3`),
 		"exponents":           replace(`("ts": \d+)`+`,`, "${1}0e-1,"),
 		"whole floats":        replace(`("(?:pid|tid|correlation|bytes|rank|cupti_version)": \d+)`, "$1.0"),
+		"shapes as floats":    replace(`\[\[2, 3\]`, "[[2.0, 3.00]"),
 		"escapes":             replace(`aten::mm`, `\u0061ten::\u006dm`),
 		"categories of 2021":  strings.NewReplacer("cpu_op", "Operator", `"kernel"`, `"Kernel"`, "cuda_runtime\"", "Runtime\"", "gpu_memcpy", "Memcpy").Replace(sample(t)),
 		"null for missing":    replace(`"args": \{"device": 1,`, `"args": {"device": null, "otelgpu pid": null,`),
