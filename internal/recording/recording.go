@@ -47,7 +47,11 @@ func Read(ctx context.Context, source io.Reader, progress Progress) (*timeline.R
 		return nil, err
 	}
 	if !slices.ContainsFunc(rec.Processes, func(p *timeline.Process) bool { return p.Operations() > 0 }) {
-		rec.Warnings = append(rec.Warnings, noGPUWork[rec.Format])
+		warning := noGPUWork[rec.Format]
+		if rec.Partial {
+			warning = "no GPU work could be read; it may have been in the part of the file that is missing or damaged"
+		}
+		rec.Warnings = append(rec.Warnings, warning)
 	}
 	return rec, nil
 }

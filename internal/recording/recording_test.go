@@ -115,6 +115,20 @@ func TestNoGPUWorkIsNoError(t *testing.T) {
 	}
 }
 
+func TestMissingGPUWorkIsBlamedOnDamage(t *testing.T) {
+	database := nsystest.Database(t, `CREATE TABLE NVTX_EVENTS (start, end, eventType);
+		INSERT INTO NVTX_EVENTS VALUES (1, 2, 59);
+		CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (start, end);
+		INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL VALUES (3, 4)`)
+	for _, content := range [][]byte{
+		[]byte(`{"traceEvents": [{"ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": 1, "tid": 1, "ts": 1, "dur": 1},`),
+		database[:len(database)-1],
+	} {
+		rec := must(Read(t.Context(), bytes.NewReader(content), nil))
+		timelinetest.WantWarnings(t, rec, "cut short", "does not say when", "part of the file that is missing")
+	}
+}
+
 func TestTruncatedGzipGivesWhatIsLeft(t *testing.T) {
 	packed := pack(generated(200))
 	rec := must(Read(t.Context(), bytes.NewReader(packed[:len(packed)*3/4]), nil))

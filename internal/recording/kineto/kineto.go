@@ -192,6 +192,7 @@ func (r *reader) finish() *timeline.Recording {
 	default:
 		r.warn(r.meta.broken, "left out metadata that is not valid JSON")
 	}
+	r.out.CutShort = r.truncated || errors.Is(r.err, ErrDamaged)
 	r.warn(r.lost, "left out events that could not be read")
 	r.out.Unreadable += uint64(r.lost.count)
 	r.converter.finish()

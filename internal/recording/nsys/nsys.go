@@ -74,6 +74,7 @@ func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording,
 		if len(r.out.Processes) == 0 {
 			return nil, fmt.Errorf("the SQLite database is damaged or cut short, and no event could be read (%s); export it again", where)
 		}
+		r.out.CutShort = true
 		r.out.Warnf("the database is damaged or cut short, so reading stopped in %s; export it again", where)
 	}
 	return r.finish(), nil

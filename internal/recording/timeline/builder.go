@@ -32,6 +32,9 @@ type Builder struct {
 	// Unreadable counts the events that the reader had to leave out.
 	Unreadable uint64
 
+	// CutShort says that reading stopped early, with an unknown number of events to come.
+	CutShort bool
+
 	warnings []string
 }
 
@@ -76,7 +79,7 @@ func (b *Builder) Finish(format Format, origin int64) *Recording {
 		b.Warnf("the recording does not say when it was made, so its times count from the start of %d; --now moves them to the present", year)
 	}
 
-	rec := &Recording{Format: format}
+	rec := &Recording{Format: format, Partial: b.CutShort || b.Unreadable > 0}
 	untimed := 0
 	for _, key := range slices.Sorted(maps.Keys(b.Processes)) {
 		events := b.Processes[key]

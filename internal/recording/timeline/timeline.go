@@ -52,6 +52,7 @@ type Recording struct {
 	Format    Format
 	Processes []*Process // those with any event, by process id
 	Warnings  []string   // may hold text from the file
+	Partial   bool       // some of the file is missing or could not be read
 }
 
 // Last returns the time at which the recording ends, or 0 if it has no events.
