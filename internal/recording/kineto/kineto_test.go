@@ -225,6 +225,18 @@ func TestNoOrigin(t *testing.T) {
 	}
 }
 
+func TestOperationWithNoRealStartGetsAWarning(t *testing.T) {
+	const launch = 1_000_000_000
+	call := interval("cuda_runtime", "launch", 10, launch, 1)
+	timelinetest.WantWarnings(t, read(t, trace(call, interval("kernel", "skewed", 0, launch-5_000_000, 1))))
+
+	rec := read(t, trace(call, interval("kernel", "undated", 0, 0, 1)))
+	timelinetest.WantWarnings(t, rec, "over a minute before their launch (1)")
+	if got := rec.Processes[0].Operations(); got != 1 {
+		t.Errorf("got %d operations, want 1", got)
+	}
+}
+
 func TestOperationsGoToTheProcessThatLaunchedThem(t *testing.T) {
 	call := func(pid, id int) string { return interval("cuda_runtime", "launch", pid, 1, id) }
 	op := func(name string, device, id int) string { return interval("kernel", name, device, 5, id) }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/anomaly"
@@ -80,7 +81,7 @@ func (b *Builder) Finish(format Format, origin int64) *Recording {
 	}
 
 	rec := &Recording{Format: format, Partial: b.CutShort || b.Unreadable > 0}
-	untimed := 0
+	untimed, misdated := 0, 0
 	for _, key := range slices.Sorted(maps.Keys(b.Processes)) {
 		events := b.Processes[key]
 		events.shift(origin)
@@ -90,12 +91,17 @@ func (b *Builder) Finish(format Format, origin int64) *Recording {
 			continue
 		}
 		events.sort()
+		misdated += events.misdated()
 		p.Attributes = append(slices.Clip(events.Attributes), attr.RecordingFormat.String(string(format)))
 		p.Fingerprint = p.fingerprint()
 		rec.Processes = append(rec.Processes, p)
 	}
 	if untimed > 0 {
 		b.Warnf("left out ranges, calls or allocations that have no start time or end before they start (%d)", untimed)
+	}
+	if misdated > 0 {
+		b.Warnf("some operations start over a minute before their launch (%d), as when the profiler had no time for them and wrote 0; "+
+			"their durations count, but the time traced, and the length and idle time of their steps, may be far too long", misdated)
 	}
 	if lost := b.Unreadable + uint64(untimed); lost > 0 && len(rec.Processes) > 0 {
 		rec.Processes[0].losses = []activity.Loss{{Reason: string(anomaly.UnreadableEvent), Count: lost}}
@@ -155,6 +161,16 @@ func (e *Events) dropUntimed() int {
 	e.Calls = slices.DeleteFunc(e.Calls, func(c Call) bool { return c.Start <= 0 || c.End < c.Start })
 	e.Allocations = slices.DeleteFunc(e.Allocations, func(a activity.Allocation) bool { return a.Time <= 0 })
 	return before - len(e.Ranges) - len(e.Calls) - len(e.Allocations)
+}
+
+// misdated counts the operations that precede their launch by more than any skew of clocks.
+func (e *Events) misdated() (count int) {
+	for i := range e.Ops {
+		if op := &e.Ops[i]; op.Start < op.due-int64(time.Minute) {
+			count++
+		}
+	}
+	return count
 }
 
 // sort puts ranges and calls in order of their start, the longer first, and
