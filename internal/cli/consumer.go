@@ -61,5 +61,6 @@ func (c *consumer) Close() {
 	c.pipeline.mu.Lock()
 	defer c.pipeline.mu.Unlock()
 	c.pipeline.operations += stats.Seen
+	c.pipeline.unsampled += stats.Unsampled
 	c.pipeline.anomalies.Merge(stats.Anomalies)
 }

@@ -157,6 +157,16 @@ func TestRangeNamesJoinTraces(t *testing.T) {
 	}
 }
 
+func TestUnsampledWorkIsNotLeftOutSilently(t *testing.T) {
+	content := `[
+		{"ph":"X","cat":"user_annotation","name":"decode traceparent=` + strings.TrimSuffix(traceparent, "01") + `00","pid":1,"tid":1,"ts":10,"dur":20},
+		{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":1,"tid":1,"ts":12,"dur":2,"args":{"correlation":1}},
+		{"ph":"X","cat":"kernel","name":"mine","pid":0,"tid":7,"ts":50,"dur":5,"args":{"correlation":1}}]`
+	const message = "left out 1 of 1 GPU operation, launched in ranges whose traceparent is not sampled"
+	importToFile(t, strings.NewReader(content), "-").want(t, statusDone, message)
+	execute(t, strings.NewReader(content), "import", "-").want(t, statusDone, message)
+}
+
 func TestResource(t *testing.T) {
 	resourceOf := func() otlptest.Attributes {
 		return importToFile(t, bytes.NewReader(smallTrace(t, 2)), "-").spans(t)[0].Resource

@@ -36,7 +36,8 @@ type pipeline struct {
 
 	mu         sync.Mutex
 	operations uint64         // of the consumers that are closed
-	anomalies  anomaly.Counts // likewise
+	unsampled  uint64         // of those operations
+	anomalies  anomaly.Counts // of the same consumers
 }
 
 type pipelineOptions struct {
@@ -207,6 +208,10 @@ func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
 		p.writeTimeline(ctx, p.html, p.flags.html, func(w io.Writer) error { return p.report.WriteHTML(w, p.anomalies) }),
 		p.writeTimeline(ctx, p.chrome, p.flags.chrome, p.report.WriteChrome))
 
+	if p.unsampled > 0 {
+		p.console.printf("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
+			p.unsampled, plural(p.operations, "GPU operation"))
+	}
 	if p.reportText {
 		width := terminalWidth(p.text)
 		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
