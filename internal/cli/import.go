@@ -81,7 +81,7 @@ func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 		// Asking for an import is the decision to sample it.
 		im.parent = im.parent.WithTraceFlags(im.parent.TraceFlags().WithSampled(true))
 	}
-	inputs, err := findInputs(args, &flags.outputFlags)
+	inputs, err := findInputs(args, im.stdin, &flags.outputFlags)
 	if err != nil {
 		return err
 	}

@@ -88,6 +88,20 @@ func TestFailedImportKeepsOldFiles(t *testing.T) {
 	}
 }
 
+func TestStandardInputIsNotWrittenOver(t *testing.T) {
+	content := smallTrace(t, 0)
+	path := writeFile(t, t.TempDir(), "trace.json", content)
+	file, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	execute(t, file, "import", "--chrome", path, "-").want(t, statusUsage, "both a recording to import and a file to write")
+	if readFile(t, path) != string(content) {
+		t.Error("the recording was replaced")
+	}
+}
+
 func TestSameEventsGiveTheSameSpans(t *testing.T) {
 	text := smallTrace(t, 0)
 	want := importToFile(t, bytes.NewReader(text), "-").spans(t)

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -28,10 +29,12 @@ func (in input) String() string {
 }
 
 // findInputs replaces each folder with the files below it.
-func findInputs(args []string, flags *outputFlags) ([]input, error) {
+func findInputs(args []string, stdin io.Reader, flags *outputFlags) ([]input, error) {
 	var inputs []input
 	for _, arg := range args {
 		switch info, err := os.Stat(arg); {
+		case arg == "-" && flags.writesOver(stdin):
+			return nil, usagef("standard input is both a recording to import and a file to write")
 		case arg == "-" || err != nil:
 			inputs = append(inputs, input{path: arg})
 		case info.IsDir():

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -61,6 +62,19 @@ func (f *outputFlags) files() []string {
 // writes reports whether path is one of the files to be written.
 func (f *outputFlags) writes(path string) bool {
 	return slices.ContainsFunc(f.files(), func(name string) bool { return name != "-" && sameFile(name, path) })
+}
+
+// writesOver reports whether source is a regular file that is to be written.
+func (f *outputFlags) writesOver(source io.Reader) bool {
+	file, ok := source.(*os.File)
+	if !ok {
+		return false
+	}
+	read, err := file.Stat()
+	return err == nil && read.Mode().IsRegular() && slices.ContainsFunc(f.files(), func(name string) bool {
+		written, err := os.Stat(name)
+		return name != "-" && err == nil && os.SameFile(read, written)
+	})
 }
 
 func (f *outputFlags) validate() error {
