@@ -144,3 +144,19 @@ func TestLibraryLeavesSignalsAndDescriptorsAlone(t *testing.T) {
 		t.Errorf("%d descriptors outlived exec", n)
 	}
 }
+
+func TestLibraryLetsGoOfDescriptorsThatTheProgramReuses(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	socket := m.socket()
+	agent, p := m.startAgent(socket), m.startProgram(socket)
+	p.do("kernel before", "flush")
+	agent.await("tracing program")
+	p.do("reuse-descriptors", "flush")
+	agent.await("is gone") // and the library connects again
+	p.do("flush", "kernel after", "flush")
+	if damage := p.do("descriptor-damage"); damage != 0 {
+		t.Errorf("the program's descriptors have the damage %03b", damage)
+	}
+	p.finish()
+	agent.stop().wantPaths(t, "kernel", "gpu window > before", "gpu window > after")
+}

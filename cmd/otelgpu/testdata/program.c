@@ -1,6 +1,7 @@
 // A CUDA program that knows nothing of otelgpu but its flush. It takes commands from
 // its arguments, or else from standard input, where it answers each with a number.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,6 +88,26 @@ static long serve(long requests) {
 	return 0;
 }
 
+// As in a program that closes all descriptors, and then opens connections of its own.
+enum { FIRST_REUSED = 3, LAST_REUSED = 63, PEER };
+static const char unread[64];
+
+static long reuse_descriptors(void) {
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) || dup2(pair[1], PEER) < 0) return -1;
+	if (write(PEER, unread, sizeof unread) < 0) return -1;
+	for (int fd = FIRST_REUSED; fd <= LAST_REUSED; fd++) dup2(pair[0], fd);
+	return 0;
+}
+
+// Returns a bit for each way in which somebody else has used them: 1 wrote, 2 read, 4 closed.
+static long descriptor_damage(void) {
+	char data[sizeof unread];
+	long damage = (read(PEER, data, sizeof data) >= 0) | (read(LAST_REUSED, data, sizeof data) != sizeof data) << 1;
+	for (int fd = FIRST_REUSED; fd <= LAST_REUSED; fd++) damage |= (fcntl(fd, F_GETFD) != 0) << 2;
+	return damage;
+}
+
 static long obey(char *command);
 
 // Returns the wait status of a child that obeys a list of commands, and exits.
@@ -117,6 +139,8 @@ static long obey(char *command) {
 	if (!strcmp(verb, "serve")) return serve(number);
 	if (!strcmp(verb, "fork")) return in_child(rest);
 	if (!strcmp(verb, "hang-cupti")) return cudasim_set("hang", 1), 0;
+	if (!strcmp(verb, "reuse-descriptors")) return reuse_descriptors();
+	if (!strcmp(verb, "descriptor-damage")) return descriptor_damage();
 	if (!strcmp(verb, "pid")) return getpid();
 	if (!strcmp(verb, "raise")) return raise((int)number);
 	if (!strcmp(verb, "shell")) return execl("/bin/sh", "sh", "-c", rest, NULL);

@@ -5,7 +5,6 @@
 // rest. With no agent, whole rounds are dropped, and the next one is told how much.
 #include "injection.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
@@ -91,7 +90,7 @@ bool og_link_init(const char *failure) {
 
 void og_link_forget(void) {
 	int fd = atomic_exchange(&link_fd, -1);
-	if (fd >= 0) close(fd);
+	if (og_fd_is_marked(fd, OG_LINK_MARK)) close(fd);
 }
 
 static bool disconnect(const char *why) {
@@ -100,24 +99,29 @@ static bool disconnect(const char *why) {
 	return false;
 }
 
+static bool is_connected(void) {
+	return link_fd >= 0 && (og_fd_is_marked(link_fd, OG_LINK_MARK) || disconnect("the program closed the connection"));
+}
+
 void og_link_hurry(void) { exit_began = og_steady(); }
 
 // Follows a send or recv that moved nothing, and returns whether to try again.
 static bool await(short event, ssize_t result) {
 	if (result == 0) return disconnect("it closed the connection");
 	if (errno != EAGAIN && errno != EINTR) return disconnect(strerror(errno));
-	for (int64_t since = og_steady();;) {
+	for (int64_t since = og_steady(); is_connected();) {
 		int64_t now = og_steady(), began = exit_began;
 		gave_up = began && (now - since > STALL_AT_EXIT || now - began > SENDING_AT_EXIT);
 		if (gave_up) return disconnect("it stopped reading");
-		if (poll(&(struct pollfd){.fd = link_fd, .events = event}, 1, 50)) return true;
+		if (poll(&(struct pollfd){.fd = link_fd, .events = event}, 1, 50)) return is_connected();
 	}
+	return false;
 }
 
 // Returns how many bytes went.
 static size_t send_all(const void *data, size_t size) {
 	size_t sent = 0;
-	while (link_fd >= 0 && sent < size) {
+	while (sent < size && is_connected()) {
 		ssize_t n = send(link_fd, (const char *)data + sent, size - sent, MSG_NOSIGNAL);
 		if (n > 0)
 			sent += (size_t)n;
@@ -142,9 +146,12 @@ static bool is_accepted(void) {
 }
 
 bool og_link_connect(void) {
-	if (link_fd >= 0 || gave_up) return false;
-	link_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (link_fd < 0 || connect(link_fd, (struct sockaddr *)&address, sizeof address)) return disconnect(strerror(errno));
+	if (is_connected() || gave_up) return false;
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0) return disconnect(strerror(errno));
+	og_mark_fd(fd, OG_LINK_MARK);
+	link_fd = fd;
+	if (connect(link_fd, (struct sockaddr *)&address, sizeof address)) return disconnect(strerror(errno));
 	setsockopt(link_fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
 
 	greeting.length = fixed_length;
