@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -159,4 +160,30 @@ func TestLibraryLetsGoOfDescriptorsThatTheProgramReuses(t *testing.T) {
 	}
 	p.finish()
 	agent.stop().wantPaths(t, "kernel", "gpu window > before", "gpu window > after")
+}
+
+func TestRunStartsWhatAShellWould(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	folder := t.TempDir()
+	for name, text := range map[string]string{
+		"bare": `echo "got $1" >&2; exit 7`, "dotted": "#!/bin/sh\nexit 8", "crlf": "#!/bin/sh\r\n", "foreign": "\x7fELF\x00",
+	} {
+		// A file that this process wrote could be open in a child that another test has just forked.
+		write := exec.Command("sh", "-c", `cat >"$0" && chmod +x "$0"`, filepath.Join(folder, name))
+		write.Stdin = strings.NewReader(text)
+		succeed(t, write)
+	}
+	for _, c := range []struct{ command, end, message string }{
+		{"./bare", "exit status 7", "got a b"},
+		{"dotted", "exit status 8", ""},
+		{"./crlf", "exit status 1", "cannot run ./crlf: the interpreter in its #! line is missing"},
+		{"./foreign", "exit status 1", "cannot run ./foreign: exec format error"},
+		{"./absent", "exit status 1", "cannot run ./absent: no such file"},
+	} {
+		cmd := m.otelgpu("run", c.command, "a b")
+		cmd.Dir, cmd.Env = folder, append(cmd.Environ(), "PATH=.:"+os.Getenv("PATH"))
+		p := m.start(cmd)
+		p.wantEnd(c.end)
+		wantMessages(t, p.messages(), c.message)
+	}
 }

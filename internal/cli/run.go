@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +22,8 @@ import (
 
 // echoTime is how long after the command's end a signal may still be the one that ended it.
 const echoTime = 500 * time.Millisecond
+
+const shell = "/bin/sh"
 
 func newRunCommand() *cobra.Command {
 	var flags outputFlags
@@ -102,10 +105,7 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 			console.printf("warning: %s names %s, which the command will not load, as there is room for only one tool", name, tool)
 		}
 	}
-	command := exec.Command(args[0], args[1:]...)
-	command.Stdin, command.Stdout, command.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	command.Env = append(os.Environ(), injection.Environment(library, socket)...)
-	state, signals, err := child.Run(command)
+	state, signals, err := runAsShellWould(cmd, args, append(os.Environ(), injection.Environment(library, socket)...))
 	ctx, cancel := untilInterrupted(cmd.Context(), signals)
 	defer cancel()
 	session.stopServing()
@@ -120,6 +120,34 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 		fmt.Fprintln(cmd.ErrOrStderr()) // sets it apart from the command's output, which may end in ^C
 	}
 	return state, session.finish(ctx)
+}
+
+// runAsShellWould starts whatever the user's shell would have started without us.
+func runAsShellWould(cmd *cobra.Command, args, env []string) (*os.ProcessState, <-chan os.Signal, error) {
+	command := exec.Command(args[0], args[1:]...)
+	if errors.Is(command.Err, exec.ErrDot) { // PATH is the user's own choice.
+		command.Err = nil
+	}
+	command.Stdin, command.Stdout, command.Stderr, command.Env = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), env
+	state, signals, err := child.Run(command)
+	switch {
+	case errors.Is(err, syscall.ENOEXEC) && args[0] != shell && isText(command.Path): // a script with no #! line
+		return runAsShellWould(cmd, slices.Concat([]string{shell, "--", command.Path}, args[1:]), env)
+	case errors.Is(err, fs.ErrNotExist) && isText(command.Path):
+		err = errors.New("the interpreter in its #! line is missing, or that line ends in CRLF")
+	}
+	return state, signals, err
+}
+
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head := make([]byte, 80)
+	n, _ := file.Read(head)
+	return !slices.Contains(head[:n], 0)
 }
 
 // privateSocketPath returns a path in a new folder that only this user can enter.
