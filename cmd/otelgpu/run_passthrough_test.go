@@ -187,3 +187,15 @@ func TestRunStartsWhatAShellWould(t *testing.T) {
 		wantMessages(t, p.messages(), c.message)
 	}
 }
+
+func TestRunThatIsEndedWhileItCompilesLeavesNoFile(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	compiler, folder := filepath.Join(t.TempDir(), "cc"), t.TempDir()
+	check(t, os.WriteFile(compiler, []byte("kill $PPID; while kill -0 $PPID; do sleep 0.02; done"), 0o600))
+	cmd := m.otelgpu("run", "--output", filepath.Join(folder, "spans.jsonl"), "true")
+	cmd.Env = append(cmd.Environ(), "XDG_CACHE_HOME="+t.TempDir(), "CC=sh "+compiler)
+	m.start(cmd).wantEnd("signal: terminated")
+	if left, _ := os.ReadDir(folder); len(left) > 0 {
+		t.Errorf("%v was left behind", left)
+	}
+}

@@ -76,8 +76,13 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 	if err := needLinux(cmd); err != nil {
 		return nil, err
 	}
-	if slices.Contains(flags.files(), "-") || slices.Contains(flags.files(), "/dev/stdout") {
+	if takesStdout(flags) {
 		return nil, usagef("standard output is the command's, so name a file for ours")
+	}
+	// This may take seconds, and a Ctrl-C meanwhile must find no files begun.
+	library, err := injection.Find(cmd.Context())
+	if err != nil {
+		return nil, err
 	}
 	console := newConsole(cmd.ErrOrStderr())
 	session, err := openLive(cmd.Context(), flags, pipelineOptions{title: "otelgpu run " + filepath.Base(args[0]), console: console, text: cmd.ErrOrStderr()})
@@ -85,10 +90,6 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 		return nil, err
 	}
 	defer session.abort()
-	library, err := injection.Find(cmd.Context())
-	if err != nil {
-		return nil, err
-	}
 	socket, err := privateSocketPath()
 	if err != nil {
 		return nil, err
@@ -120,6 +121,10 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 		fmt.Fprintln(cmd.ErrOrStderr()) // sets it apart from the command's output, which may end in ^C
 	}
 	return state, session.finish(ctx)
+}
+
+func takesStdout(flags *outputFlags) bool {
+	return slices.Contains(flags.files(), "-") || slices.Contains(flags.files(), "/dev/stdout")
 }
 
 // runAsShellWould starts whatever the user's shell would have started without us.
