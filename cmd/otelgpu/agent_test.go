@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"syscall"
@@ -181,6 +183,20 @@ func TestAgentSocketMode(t *testing.T) {
 		agent.stop()
 		wantMessages(t, agent.messages(), "no process was traced")
 	}
+}
+
+func TestAgentOutlivesTheReaderOfItsMessages(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	socket, output := m.socket(), filepath.Join(t.TempDir(), "spans.jsonl")
+	cmd := exec.Command("sh", "-c", `exec "$@" 2>&1`, "sh", m.otelgpu().Path, "agent", "--socket", socket, "--output", output)
+	cmd.Env = m.env
+	agent := sidecar{m.start(cmd), output}
+	agent.line()
+	check(t, agent.stdoutPipe.Close())
+	p := m.startProgram(socket)
+	p.do("kernel k")
+	p.finish()
+	agent.stop().wantPaths(t, "kernel", "gpu window > k")
 }
 
 func TestMemoryIsFlatOverAMillionContexts(t *testing.T) {

@@ -99,6 +99,8 @@ type process struct {
 	stdin  io.WriteCloser
 	stdout *bufio.Reader
 	log    string // the file that has its standard error
+
+	stdoutPipe io.Closer
 }
 
 func (m *machine) start(cmd *exec.Cmd) *process {
@@ -114,7 +116,7 @@ func (m *machine) start(cmd *exec.Cmd) *process {
 	cmd.Stdin, cmd.Stderr, p.stdin = stdin, log, toStdin
 	stdout, err := cmd.StdoutPipe()
 	check(m.T, err)
-	p.stdout = bufio.NewReader(stdout)
+	p.stdout, p.stdoutPipe = bufio.NewReader(stdout), stdout
 	check(m.T, cmd.Start())
 	m.Cleanup(func() {
 		_ = toStdin.Close()

@@ -79,6 +79,10 @@ func runAgent(cmd *cobra.Command, flags *agentFlags) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
+	if !takesStdout(&flags.outputFlags) {
+		// Ctrl-C also ends a tee that reads our messages, and the files are still to be written.
+		signal.Ignore(syscall.SIGPIPE)
+	}
 
 	console := newConsole(cmd.ErrOrStderr())
 	session, err := openLive(ctx, &flags.outputFlags, pipelineOptions{title: "otelgpu agent", console: console, text: cmd.OutOrStdout()})
