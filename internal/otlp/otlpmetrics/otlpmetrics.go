@@ -150,7 +150,7 @@ func (s shared) Export(ctx context.Context, metrics *metricdata.ResourceMetrics)
 func (b *Backend) failed(err error) {
 	problem := &otlp.Error{
 		Cause:  fmt.Sprintf("cannot export metrics to %s (%s)", b.endpoint, b.endpoint.Redact(err.Error())),
-		Remedy: "Check OTEL_EXPORTER_OTLP_METRICS_ENDPOINT, or set OTEL_METRICS_EXPORTER=none.",
+		Remedy: "Check that the backend runs there and takes metrics, or set OTEL_METRICS_EXPORTER=none.",
 	}
 	if errors.Is(err, errNoMetrics) || status.Code(err) == codes.Unimplemented {
 		b.off.Store(true)
