@@ -425,3 +425,16 @@ func TestSummariesAloneHaveOneRoot(t *testing.T) {
 		gpu summary
 		  gpu summary`)
 }
+
+func TestRangeThatIsOnlyAContextHasASpanAtAllDetail(t *testing.T) {
+	for detail, want := range map[Detail]int{DetailAuto: 0, DetailAll: 1} {
+		s := newScript(t, WithDetail(detail))
+		h := s.thread(1)
+		h.push(0, rangename.Format("", activity.Member{SpanContext: request(1)}))
+		h.launch(us, "k", 5*us, 9*us)
+		h.pop(3 * us)
+		if got := s.end().in(request(1)).ofType(attr.TypeRange); len(got) != want {
+			t.Errorf("at detail %s got:\n%s", detail, got)
+		}
+	}
+}

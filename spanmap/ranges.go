@@ -78,8 +78,11 @@ func (m *Mapper) readScope(e *rangeEvent, a *activity.RangeEvent) {
 	case bad > 0:
 		e.opens = m.newScope(activity.Scope{}) // It is for some other request than those around it.
 	}
-	if name != "" || e.opens == nil {
+	switch {
+	case name != "" || e.opens == nil:
 		e.label = m.labels.ofRange(name, a.Domain)
+	case len(members) == 1 && m.detail == DetailAll: // It is a range all the same.
+		e.label = scopeLabel
 	}
 }
 

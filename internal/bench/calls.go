@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"log"
+	"runtime"
 	"testing"
 	"time"
 
@@ -59,19 +60,22 @@ func measureCalls() result {
 	return r
 }
 
-// timeEach returns each call's median nanoseconds, over bursts that take turns. It
-// calls rest between them.
+// timeEach returns each call's median nanoseconds over many bursts, with rest
+// called between them. No call pays for collecting another's garbage.
 func timeEach(rest func(), calls map[string]func()) result {
-	const bursts, callsPerBurst = 300, 1000
+	const turns, burstsPerTurn, callsPerBurst = 8, 50, 1000
 	samples := map[string][]float64{}
-	for range bursts {
+	for range turns {
 		for name, call := range calls {
-			began := time.Now()
-			for range callsPerBurst {
-				call()
+			runtime.GC()
+			for range burstsPerTurn {
+				began := time.Now()
+				for range callsPerBurst {
+					call()
+				}
+				samples[name] = append(samples[name], float64(time.Since(began))/callsPerBurst)
+				rest()
 			}
-			samples[name] = append(samples[name], float64(time.Since(began))/callsPerBurst)
-			rest()
 		}
 	}
 	r := result{}

@@ -68,6 +68,9 @@ static size_t ring_put(struct og_log *log, size_t at, const void *data, size_t s
 	return (at + size) % OG_LOG_SIZE;
 }
 
+// Frames are whole words, so no word is split by the ring's end.
+static void put_word(struct og_log *log, size_t at, int64_t word) { memcpy(log->ring + at % OG_LOG_SIZE, &word, sizeof word); }
+
 bool og_log_write(struct og_log *log, enum og_priority priority, struct og_header *frame, size_t size,
                   const struct og_text *texts, size_t count) {
 	uint64_t head = atomic_load_explicit(&log->head, memory_order_relaxed);
@@ -75,17 +78,20 @@ bool og_log_write(struct og_log *log, enum og_priority priority, struct og_heade
 	if (unread + frame->size + keep_free[priority] > OG_LOG_SIZE) return false;
 	if (!unread) atomic_store_explicit(&log->origin, head, memory_order_relaxed);
 
+	((struct og_stamp *)(frame + 1))->thread = log->thread;
+
 	// The steady time shows on which side of a clock step the other was read. For
 	// that it may lag by a tick, which makes it far cheaper to read.
-	struct og_stamp *stamp = (struct og_stamp *)(frame + 1);
-	stamp->steady = og_clock(CLOCK_MONOTONIC_COARSE);
-	atomic_store_explicit(&log->writing_since, stamp->steady, memory_order_relaxed);
-	stamp->cupti = og_cupti_time();
-	stamp->thread = log->thread;
+	int64_t steady = og_clock(CLOCK_MONOTONIC_COARSE);
+	atomic_store_explicit(&log->writing_since, steady, memory_order_relaxed);
+	int64_t cupti = og_cupti_time();
 
-	size_t at = (head - atomic_load_explicit(&log->origin, memory_order_relaxed)) % OG_LOG_SIZE;
-	memset(log->ring + (at + frame->size - 8) % OG_LOG_SIZE, 0, 8);
-	at = ring_put(log, at, frame, size);
+	size_t start = (head - atomic_load_explicit(&log->origin, memory_order_relaxed)) % OG_LOG_SIZE;
+	put_word(log, start + frame->size - 8, 0);
+	size_t at = ring_put(log, start, frame, size);
+	// Stamped in the ring, since copying fields that have only just been written stalls the processor.
+	put_word(log, start + sizeof *frame + offsetof(struct og_stamp, steady), steady);
+	put_word(log, start + sizeof *frame + offsetof(struct og_stamp, cupti), cupti);
 	for (size_t i = 0; i < count; i++)
 		if (texts[i].length) at = ring_put(log, at, texts[i].data, texts[i].length);
 	atomic_store_explicit(&log->head, head + frame->size, memory_order_release);

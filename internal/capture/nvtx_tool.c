@@ -45,24 +45,24 @@ static struct og_text wide(const wchar_t *text, struct scratch *scratch) {
 	return (struct og_text){to, length};
 }
 
-static struct og_event event_of(void *domain, attributes *a, struct scratch *scratch) {
-	struct og_event e = {.name = narrow(NULL), .domain = og_domain(domain)};
+static const struct og_event *read_event(struct og_event *e, void *domain, attributes *a, struct scratch *scratch) {
+	*e = (struct og_event){.name = narrow(NULL), .domain = og_domain(domain)};
 	if (!a) return e;
-	e.category = a->category;
+	e->category = a->category;
 	if (a->payload_type >= OG_NVTX_PAYLOAD_TYPE_UNSIGNED_INT64 && a->payload_type <= OG_NVTX_PAYLOAD_TYPE_FLOAT) {
-		e.payload_type = (uint8_t)a->payload_type;
-		e.payload = a->payload;
+		e->payload_type = (uint8_t)a->payload_type;
+		e->payload = a->payload;
 	}
 	switch (a->message_type) {
 	case OG_NVTX_MESSAGE_TYPE_ASCII:
-		e.name = narrow(a->message);
+		e->name = narrow(a->message);
 		break;
 	case OG_NVTX_MESSAGE_TYPE_UNICODE:
-		e.name = wide(a->message, scratch);
+		e->name = wide(a->message, scratch);
 		break;
 	case OG_NVTX_MESSAGE_TYPE_REGISTERED:
-		e.name = og_string((uintptr_t)a->message);
-		e.is_scope = (uintptr_t)a->message == OG_LOST_CONTEXT; // of nobody, so its work goes to no other request
+		e->name = og_string((uintptr_t)a->message);
+		e->is_scope = (uintptr_t)a->message == OG_LOST_CONTEXT; // of nobody, so its work goes to no other request
 		break;
 	}
 	return e;
@@ -73,14 +73,14 @@ static struct og_event event_of(void *domain, attributes *a, struct scratch *scr
 
 static void DomainMarkEx(void *domain, attributes *a) {
 	SCRATCH(scratch);
-	struct og_event e = event_of(domain, a, &scratch);
-	og_range_mark(&e);
+	struct og_event e;
+	og_range_mark(read_event(&e, domain, a, &scratch));
 }
 
 static uint64_t DomainRangeStartEx(void *domain, attributes *a) {
 	SCRATCH(scratch);
-	struct og_event e = event_of(domain, a, &scratch);
-	return og_range_start(&e);
+	struct og_event e;
+	return og_range_start(read_event(&e, domain, a, &scratch));
 }
 
 static void DomainRangeEnd(void *domain, uint64_t id) {
@@ -90,8 +90,8 @@ static void DomainRangeEnd(void *domain, uint64_t id) {
 
 static int DomainRangePushEx(void *domain, attributes *a) {
 	SCRATCH(scratch);
-	struct og_event e = event_of(domain, a, &scratch);
-	return og_range_push(&e);
+	struct og_event e;
+	return og_range_push(read_event(&e, domain, a, &scratch));
 }
 
 static int DomainRangePop(void *domain) { return og_range_pop(og_domain(domain)); }
