@@ -199,3 +199,12 @@ func TestRunThatIsEndedWhileItCompilesLeavesNoFile(t *testing.T) {
 		t.Errorf("%v was left behind", left)
 	}
 }
+
+func TestBacklogLeavesReusedDescriptorsAlone(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	p := m.start(m.otelgpu("run", m.program))
+	if damage := p.do("kernel k", "flush", "reuse-descriptors", "bulk 100000", "descriptor-damage"); damage != 0 {
+		t.Errorf("the program's descriptors have the damage %03b", damage)
+	}
+	p.finish()
+}

@@ -6,6 +6,8 @@
 #define _GNU_SOURCE
 #endif
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +66,17 @@ static inline int64_t og_cupti_time(void) {
 	uint64_t now = 0;
 	og_api.cuptiGetTimestamp(&now);
 	return (int64_t)now;
+}
+
+// A program may close all descriptors, and its next files then get the numbers of
+// ours. So ours carry a mark: the signal for O_ASYNC, which they never use.
+enum og_fd_mark { OG_BACKLOG_MARK = 61, OG_LINK_MARK };
+
+static inline void og_mark_fd(int fd, enum og_fd_mark mark) { fcntl(fd, F_SETSIG, (int)mark); }
+
+static inline bool og_fd_is_marked(int fd, enum og_fd_mark mark) {
+	int found = fcntl(fd, F_GETSIG);
+	return found < 0 ? errno != EBADF : found == (int)mark; // a sandbox may have no marks
 }
 
 // session.c

@@ -26,11 +26,16 @@ static atomic_bool devices_repeat;
 void og_queue_init(void *memory) {
 	blocks = memory;
 	backlog_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	og_mark_fd(backlog_fd, OG_BACKLOG_MARK);
 }
 
-int og_backlog_fd(void) { return backlog_fd; }
+int og_backlog_fd(void) { return og_fd_is_marked(backlog_fd, OG_BACKLOG_MARK) ? backlog_fd : -1; }
 
-void og_signal_backlog(void) { eventfd_write(backlog_fd, 1); }
+void og_signal_backlog(void) {
+	int saved = errno; // of the application's thread
+	eventfd_write(og_backlog_fd(), 1);
+	errno = saved;
+}
 
 struct og_block *og_block_get(void) {
 	pthread_mutex_lock(&lock);

@@ -79,7 +79,7 @@ func openLive(ctx context.Context, flags *outputFlags, opts pipelineOptions) (*l
 		}
 		if err != nil {
 			p.abort()
-			return nil, err
+			return nil, usageError{err}
 		}
 	}
 	return s, nil

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -99,7 +100,7 @@ func (f *outputFlags) validate() error {
 // wantsBackend reports whether spans should go to a backend. A variable that the
 // shell happens to hold does not add one to the files that the flags ask for.
 func (f *outputFlags) wantsBackend() bool {
-	inEnvironment := os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" || os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
+	inEnvironment := strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")) != ""
 	return f.endpoint != "" || inEnvironment && len(f.files()) == 0
 }
 

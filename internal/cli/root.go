@@ -7,9 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
+	"github.com/go-logr/logr/funcr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"go.opentelemetry.io/otel"
 
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
@@ -38,6 +41,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	addCompletionCommand(root)
+	reportSDKProblems(stderr)
 
 	// Whatever cobra rejects before a command starts is wrong usage.
 	started := false
@@ -59,6 +63,24 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		return statusUsage
 	}
 	return statusFailed
+}
+
+// reportSDKProblems has the OpenTelemetry SDK's complaints, mostly of its variables,
+// printed once each and like our own.
+func reportSDKProblems(stderr io.Writer) {
+	const most = 20
+	var mu sync.Mutex
+	told := map[string]bool{}
+	tell := func(problem string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !told[problem] && len(told) < most {
+			told[problem] = true
+			fmt.Fprintln(stderr, "otelgpu: warning:", safetext.Clean(problem))
+		}
+	}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { tell(err.Error()) }))
+	otel.SetLogger(funcr.New(func(_, problem string) { tell(problem) }, funcr.Options{}))
 }
 
 // addCompletionCommand adds cobra's own, which left alone would answer an unknown

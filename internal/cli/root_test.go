@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
+
+	"go.opentelemetry.io/otel"
 )
 
 func TestHelpVersionAndCompletion(t *testing.T) {
@@ -65,5 +68,23 @@ func TestProgressBarStaysBelowMessages(t *testing.T) {
 	(&console{out: &out}).progress("not a terminal", 0.5)
 	if out.Len() > 0 {
 		t.Errorf("a pipe got %q", out.String())
+	}
+}
+
+func TestBlankEndpointVariableIsNoBackend(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", " ")
+	if new(outputFlags).wantsBackend() {
+		t.Error("a blank endpoint would send spans to the default one")
+	}
+}
+
+func TestSDKProblemsAreToldOnce(t *testing.T) {
+	var told strings.Builder
+	reportSDKProblems(&told)
+	for range 2 {
+		otel.Handle(errors.New("bad \x1b[31mvalue"))
+	}
+	if got := told.String(); strings.Count(got, "otelgpu: warning: bad ") != 1 || strings.Contains(got, "\x1b") {
+		t.Errorf("got %q", got)
 	}
 }

@@ -26,17 +26,12 @@ static bool is_traced(void) { return traced == getpid(); }
 
 static void nap(void) { nanosleep(&(struct timespec){.tv_nsec = OG_MILLISECOND}, NULL); }
 
-// Without it, rounds keep to the clock.
-static int backlog_fd(void) { return og_fd_is_marked(og_backlog_fd(), OG_BACKLOG_MARK) ? og_backlog_fd() : -1; }
-
-static void ask_for_round(void) { eventfd_write(backlog_fd(), 1); }
-
 // Returns early when the core, or a thread that waits for a round, asks for one.
 static void wait_until(int64_t time) {
-	struct pollfd backlog = {.fd = backlog_fd(), .events = POLLIN};
+	struct pollfd backlog = {.fd = og_backlog_fd(), .events = POLLIN};
 	int64_t left = time - og_steady();
 	eventfd_t count;
-	if (poll(&backlog, 1, left > 0 ? (int)(left / OG_MILLISECOND) + 1 : 0) > 0) eventfd_read(backlog_fd(), &count);
+	if (poll(&backlog, 1, left > 0 ? (int)(left / OG_MILLISECOND) + 1 : 0) > 0) eventfd_read(og_backlog_fd(), &count);
 }
 
 static void send_round(void) {
@@ -82,7 +77,7 @@ static void finish(void) {
 	if (!is_traced()) return;
 	int64_t began = exit_began = og_steady();
 	og_link_hurry();
-	ask_for_round();
+	og_signal_backlog();
 	while (!finished && og_steady() - began < TIME_AT_EXIT) nap();
 }
 
@@ -104,7 +99,6 @@ static void start(void) {
 	struct og_info info;
 	struct og_error error;
 	bool capturing = og_load(NULL, false, &info, &error) && og_start(&error);
-	if (capturing) og_mark_fd(og_backlog_fd(), OG_BACKLOG_MARK);
 	og_early_keep(false);
 	og_ranges_catch_up();
 	if (!og_link_init(capturing ? NULL : error.text) || !start_thread(capturing ? stream_rounds : report_failure)) {
@@ -139,7 +133,7 @@ int otelgpu_flush(int timeout_ms) {
 	if (!is_traced()) return 0;
 	int64_t began = og_steady();
 	waiting++;
-	ask_for_round();
+	og_signal_backlog();
 	while (settled < began && !finished && og_steady() - began < timeout_ms * OG_MILLISECOND) nap();
 	waiting--;
 	return settled >= began && connected ? 0 : -1;

@@ -5,9 +5,6 @@
 
 #include "core.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
 #define OG_SOCKET_VARIABLE "OTELGPU_SOCKET"
 
 #pragma GCC visibility push(default)
@@ -25,17 +22,6 @@ int otelgpu_flush(int timeout_ms);
 
 #pragma GCC visibility pop
 #pragma GCC visibility push(hidden)
-
-// A program may close all descriptors, and its next files then get the numbers of
-// ours. So ours carry a mark: the signal for O_ASYNC, which they never use.
-enum og_fd_mark { OG_BACKLOG_MARK = 61, OG_LINK_MARK };
-
-static inline void og_mark_fd(int fd, enum og_fd_mark mark) { fcntl(fd, F_SETSIG, (int)mark); }
-
-static inline bool og_fd_is_marked(int fd, enum og_fd_mark mark) {
-	int found = fcntl(fd, F_GETSIG);
-	return found < 0 ? errno != EBADF : found == (int)mark; // a sandbox may have no marks
-}
 
 // link.c: the connection to the agent. Only the library's own thread uses it,
 // except where noted.
