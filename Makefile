@@ -32,7 +32,7 @@ lint: ## Run go vet, golangci-lint, ruff and mypy, and compile our C strictly
 	@scripts/fetch golangci-lint python
 	$(CACHE)/python/bin/ruff check --no-cache . && $(CACHE)/python/bin/ruff format --no-cache --check .
 	cd examples/python-worker && $(CACHE)/python/bin/mypy --strict .
-	$(CACHE)/python/bin/mypy --strict --ignore-missing-imports internal/gpucheck/bundle
+	$(CACHE)/python/bin/mypy --strict internal/gpucheck/bundle
 	scripts/check-platforms
 	$(strict) go build ./otelgpu ./internal/cuda
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
