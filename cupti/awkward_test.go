@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -468,6 +469,33 @@ func TestBacklogAndOverflow(t *testing.T) {
 		must(t, source.Close(count))
 		if lost == 0 || records+lost != 2*launched+1 || largest > 10_000 {
 			t.Errorf("of %d records, %d came in batches of up to %d, and %d were counted as lost", 2*launched+1, records, largest, lost)
+		}
+	})
+}
+
+func TestReaderThatFellBehindGetsWatermarksOnTheWay(t *testing.T) {
+	onNewest(t, nil, func(gpu *cudasim.GPU) {
+		source, err := cupti.Open()
+		must(t, err)
+		const launched = 100_000
+		gpu.Bulk(cudasim.Op{Name: "k", Duration: 1}, launched, 200_000)
+		gpu.Synchronize()
+
+		var ops int
+		var watermarks []int64
+		must(t, source.Close(func(b *activity.Batch) {
+			ops += len(b.Ops)
+			for _, call := range b.Calls {
+				if len(watermarks) > 0 && call.End < watermarks[len(watermarks)-1] {
+					t.Fatalf("%+v came after the watermark had passed it", call)
+				}
+			}
+			if b.Watermark != 0 {
+				watermarks = slices.Compact(append(watermarks, b.Watermark))
+			}
+		}))
+		if ops != launched || len(watermarks) < 4 {
+			t.Errorf("got %d operations and %d watermarks", ops, len(watermarks))
 		}
 	})
 }

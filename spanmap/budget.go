@@ -59,6 +59,7 @@ type budgeter struct {
 	pastBatches pastBatches
 	treePool    pool[tree]
 	choices     []choice
+	ranking     []ranked
 }
 
 func newBudgeter(rateLimit int) budgeter {

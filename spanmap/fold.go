@@ -1,7 +1,6 @@
 package spanmap
 
 import (
-	"cmp"
 	"slices"
 
 	"go.opentelemetry.io/otel/trace"
@@ -33,7 +32,7 @@ func (m *Mapper) writeTree(s *scope, budget int) (cost int) {
 	}
 	s.folded = true
 	cost = t.opKindCount() * spanCost
-	cost += t.spareLongest((budget - cost) / 4)
+	cost += m.spareLongest(t, (budget-cost)/4)
 	m.choices = t.weigh(m.choices)
 	cost += m.choose(t, budget-cost)
 	m.writeChosen(s)
@@ -42,13 +41,21 @@ func (m *Mapper) writeTree(s *scope, budget int) (cost int) {
 
 // spareLongest keeps as many of the longest operations out of their nodes as the
 // budget allows, and returns their cost.
-func (t *tree) spareLongest(budget int) (cost int) {
-	slices.SortStableFunc(t.longest, func(a, b item) int { return cmp.Compare(b.duration(), a.duration()) })
-	spared := 0
-	for ; spared < len(t.longest) && cost+t.longest[spared].cost() <= budget; spared++ {
-		cost += t.longest[spared].cost()
+func (m *Mapper) spareLongest(t *tree, budget int) (cost int) {
+	m.ranking = m.ranking[:0]
+	for i, length := range t.lengths {
+		m.ranking = append(m.ranking, rank(length, i))
 	}
-	t.foldLongest(spared)
+	slices.Sort(m.ranking)
+
+	for _, r := range m.ranking {
+		if it := &t.longest[r.index()]; cost+it.cost() <= budget {
+			cost += it.cost()
+		} else {
+			t.foldAway(it)
+		}
+	}
+	t.longest = slices.DeleteFunc(t.longest, func(it item) bool { return it.label == nil })
 	return cost
 }
 
@@ -79,18 +86,29 @@ func (t *tree) weigh(buffer []choice) []choice {
 	return choices
 }
 
+// A ranked index sorts heaviest first, and then lowest first, so that a parent comes
+// before its children. It is one word because plain numbers sort several times faster.
+type ranked int64
+
+const indexBits = 20
+
+func rank(weight int64, index int) ranked {
+	return ranked(-min(max(weight, 0), 1<<(62-indexBits))<<indexBits | int64(index))
+}
+
+func (r ranked) index() int { return int(r & (1<<indexBits - 1)) }
+
 // choose shows the heaviest nodes that fit the budget, and returns their cost.
 func (m *Mapper) choose(t *tree, budget int) (cost int) {
 	choices := m.choices
-	order := make([]int32, len(t.nodes)-1)
-	for i := range order {
-		order[i] = int32(i + 1)
+	m.ranking = m.ranking[:0]
+	for i := rootNode + 1; i < len(choices); i++ {
+		m.ranking = append(m.ranking, rank(choices[i].weight, i))
 	}
-	slices.SortFunc(order, func(a, b int32) int {
-		return cmp.Or(cmp.Compare(choices[b].weight, choices[a].weight), cmp.Compare(a, b))
-	})
+	slices.Sort(m.ranking)
 
-	for _, i := range order {
+	for _, r := range m.ranking {
+		i := r.index()
 		n, c := &t.nodes[i], &choices[i]
 		parent := &choices[n.parent]
 		if n.count == 0 || !parent.shown {

@@ -1,6 +1,8 @@
 package spanmap
 
 import (
+	"slices"
+
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -100,8 +102,9 @@ type tree struct {
 
 	nodes    []node
 	index    map[uint64]int32
-	longest  []item // not counted in nodes
-	shortest int    // of longest
+	longest  []item  // not counted in nodes
+	lengths  []int64 // of longest
+	shortest int
 
 	kinds [opKinds]bool
 }
@@ -121,7 +124,7 @@ func (m *Mapper) treeOf(s *scope) *tree {
 
 func (m *Mapper) recycleTree(t *tree) {
 	clear(t.index)
-	*t = tree{items: emptied(t.items), nodes: emptied(t.nodes), index: t.index, longest: emptied(t.longest)}
+	*t = tree{items: emptied(t.items), nodes: emptied(t.nodes), index: t.index, longest: emptied(t.longest), lengths: t.lengths[:0]}
 	m.treePool.put(t)
 }
 
@@ -167,27 +170,18 @@ func (t *tree) add(it *item) {
 		return
 	}
 	t.kinds[it.label.kind] = true
-	switch {
+	switch length := it.duration(); {
 	case len(t.longest) < min(t.limit/16, maxLongest):
-		t.longest = append(t.longest, *it)
-		if it.duration() < t.longest[t.shortest].duration() {
-			t.shortest = len(t.longest) - 1
+		t.longest, t.lengths = append(t.longest, *it), append(t.lengths, length)
+		if length < t.lengths[t.shortest] {
+			t.shortest = len(t.lengths) - 1
 		}
-	case it.duration() > t.longest[t.shortest].duration():
-		t.displaceShortest(it)
+	case length > t.lengths[t.shortest]:
+		t.foldAway(&t.longest[t.shortest])
+		t.longest[t.shortest], t.lengths[t.shortest] = *it, length
+		t.shortest = slices.Index(t.lengths, slices.Min(t.lengths))
 	default:
 		t.nodes[it.node].add(it)
-	}
-}
-
-func (t *tree) displaceShortest(it *item) {
-	displaced := &t.longest[t.shortest]
-	t.nodes[displaced.node].add(displaced)
-	*displaced = *it
-	for i := range t.longest {
-		if t.longest[i].duration() < t.longest[t.shortest].duration() {
-			t.shortest = i
-		}
 	}
 }
 
@@ -211,7 +205,9 @@ func (t *tree) opKindCount() int {
 
 // addTotals adds the tree's operations to a group for each kind.
 func (t *tree) addTotals(totals *[opKinds]group) {
-	t.foldLongest(0)
+	for i := range t.longest {
+		t.foldAway(&t.longest[i])
+	}
 	for i := range t.nodes {
 		if n := &t.nodes[i]; n.count > 0 && n.label.kind.isOp() {
 			totals[n.label.kind].merge(&n.group)
@@ -219,11 +215,8 @@ func (t *tree) addTotals(totals *[opKinds]group) {
 	}
 }
 
-// foldLongest counts all but the first few of the longest operations in their nodes.
-func (t *tree) foldLongest(spared int) {
-	for i := spared; i < len(t.longest); i++ {
-		t.nodes[t.longest[i].node].add(&t.longest[i])
-	}
-	clear(t.longest[spared:])
-	t.longest = t.longest[:spared]
+// foldAway moves one of the longest operations into its node.
+func (t *tree) foldAway(it *item) {
+	t.nodes[it.node].add(it)
+	it.label = nil
 }

@@ -72,13 +72,13 @@ void og_buffer_completed(void *context, uint32_t stream, uint8_t *buffer, size_t
 	size_t index = ((uintptr_t)buffer - (uintptr_t)pool) / BUFFER_SIZE;
 	if (index >= BUFFERS) {
 		if (size != SPARE_SIZE) return; // left behind by an earlier client
-		if (discard_from == INT64_MAX) og_records_copy(buffer, valid < size ? valid : size);
+		if (discard_from == INT64_MAX) og_records_copy(buffer, valid < size ? valid : size, 0);
 		free(buffer);
 		spares--;
 		return;
 	}
 	if (valid > BUFFER_SIZE) valid = BUFFER_SIZE;
-	if (handed_out[index] < discard_from) og_records_copy(buffer, valid);
+	if (handed_out[index] < discard_from) og_records_copy(buffer, valid, handed_out[index]);
 	memset(buffer, 0, written(buffer, og_padded(valid))); // here, so that CUPTI need not on a launching thread
 	handed_out[index] = 0;
 }

@@ -79,6 +79,9 @@ static inline bool og_fd_is_marked(int fd, enum og_fd_mark mark) {
 	return found < 0 ? errno != EBADF : found == (int)mark; // a sandbox may have no marks
 }
 
+// Allows for a call whose record is written a little after the call began.
+#define OG_WATERMARK_MARGIN (20 * OG_MILLISECOND)
+
 // session.c
 
 enum og_mode { OG_OFF, OG_RUNNING, OG_PAUSED };
@@ -121,7 +124,7 @@ uint64_t og_buffers_fill(void);
 
 // records.c
 
-void og_records_copy(uint8_t *buffer, size_t valid);
+void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out);
 size_t og_put_name(uint8_t *to, unsigned slot, struct og_text name);
 size_t og_put_record(uint8_t *to, unsigned slot, const uint8_t *record, size_t length);
 
@@ -132,7 +135,8 @@ enum { OG_BLOCK_SIZE = 256 << 10, OG_QUEUE_SIZE = 64 << 20 };
 struct og_block {
 	struct og_block *next;
 	size_t used;
-	uint8_t data[OG_BLOCK_SIZE - 16];
+	int64_t since; // when the oldest buffer in it was handed out, or 0 if that is not known
+	uint8_t data[OG_BLOCK_SIZE - 24];
 };
 
 void og_queue_init(void *memory); // of OG_QUEUE_SIZE

@@ -67,6 +67,7 @@ void og_queue_put(struct og_block *block) {
 	if (last && last->used + block->used <= sizeof last->data) {
 		memcpy(last->data + last->used, block->data, block->used);
 		last->used += block->used;
+		if (block->since < last->since) last->since = block->since;
 		free_locked(block);
 	} else {
 		*(last ? &last->next : &first) = block;

@@ -10,6 +10,7 @@ enum { MAX_RECORD = 1024 }; // what is read of any record lies well within this
 
 struct writer {
 	struct og_block *block;
+	int64_t handed_out;
 	// What each name slot holds in this block: a string's address or a call's
 	// id. An address says nothing beyond the buffer, since modules get reloaded.
 	uint64_t keys[OG_NAME_SLOTS];
@@ -99,8 +100,10 @@ static bool make_room(struct writer *w) {
 	if (w->block && w->block->used + NEEDED <= sizeof w->block->data) return true;
 	if (w->block) og_queue_put(w->block);
 	w->block = og_block_get();
-	if (w->block) forget_names(w);
-	return w->block;
+	if (!w->block) return false;
+	w->block->since = w->handed_out;
+	forget_names(w);
+	return true;
 }
 
 static void copy_record(struct writer *w, const uint8_t *record, size_t length) {
@@ -125,10 +128,11 @@ static void copy_record(struct writer *w, const uint8_t *record, size_t length) 
 	block->used += og_put_record(block->data + block->used, slot, record, length);
 }
 
-void og_records_copy(uint8_t *buffer, size_t valid) {
+void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 	if (valid < 8) return;
 	struct writer w;
 	w.block = NULL;
+	w.handed_out = handed_out;
 	// Sizes differ between versions, so a record is as long as the step to the next.
 	void *next = NULL;
 	int status = og_api.cuptiActivityGetNextRecord(buffer, valid, &next);

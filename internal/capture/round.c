@@ -1,12 +1,13 @@
 //go:build cgo && linux && (amd64 || arm64)
 
 // Puts a round of the stream together: a clock sample, the ranges and records
-// from before it, the losses, and last the watermark.
+// from before it, the losses, and last the watermark. A long round has
+// watermarks on the way too.
 #include "core.h"
 
 #include <unistd.h>
 
-enum { CLOCK_READINGS = 3 };
+enum { CLOCK_READINGS = 3, BLOCKS_PER_WATERMARK = 16 };
 
 static _Atomic uint64_t losses[OG_LOSSES];
 
@@ -19,6 +20,7 @@ static unsigned devices_told;
 static enum { DONE, RANGES, RECORDS } stage;
 static struct og_block *blocks, *lent;
 static int64_t watermark;
+static unsigned blocks_unsettled;
 
 void og_count(enum og_loss loss, uint64_t count) {
 	if (count) atomic_fetch_add_explicit(&losses[loss], count, memory_order_relaxed);
@@ -92,6 +94,7 @@ bool og_round_begin(int64_t settled, bool graphs_untrusted) {
 	put(&clock, sizeof clock);
 	used += og_devices_put(chunk + used, &devices_told);
 	watermark = settled;
+	blocks_unsettled = 0;
 	stage = RANGES;
 	return has_ranges;
 }
@@ -103,6 +106,15 @@ static size_t lend_chunk(const uint8_t **data) {
 	return size;
 }
 
+// Returns the watermark of what the round has given so far. A reader that has fallen
+// behind would otherwise hold the whole backlog at once, and fall further behind.
+static int64_t watermark_so_far(void) {
+	int64_t settled = watermark;
+	for (const struct og_block *block = blocks; block; block = block->next)
+		if (block->since - OG_WATERMARK_MARGIN < settled) settled = block->since - OG_WATERMARK_MARGIN;
+	return settled;
+}
+
 size_t og_next(const uint8_t **data) {
 	if (og_forked || stage == DONE) return 0;
 	if (stage == RANGES) {
@@ -111,8 +123,16 @@ size_t og_next(const uint8_t **data) {
 		stage = RECORDS;
 	}
 	if (lent) og_block_free(lent);
+	lent = NULL;
+	if (blocks && blocks_unsettled == BLOCKS_PER_WATERMARK) {
+		blocks_unsettled = 0;
+		int64_t settled = watermark_so_far();
+		if (settled > 0) put_number(OG_FRAME_WATERMARK, 0, (uint64_t)settled);
+		if (used) return lend_chunk(data);
+	}
 	if ((lent = blocks)) {
 		blocks = lent->next;
+		blocks_unsettled++;
 		*data = lent->data;
 		return lent->used;
 	}

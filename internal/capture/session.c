@@ -5,9 +5,6 @@
 
 #include <pthread.h>
 
-// Allows for a call whose record is written a little after the call began.
-#define WATERMARK_MARGIN (20 * OG_MILLISECOND)
-
 _Atomic struct og_state og_state;
 atomic_bool og_forked;
 
@@ -236,7 +233,7 @@ bool og_collect(bool with_flush, struct og_error *error) {
 	if (running) og_starvation_before_flush();
 	int64_t began = og_steady();
 	bool flushed = flush(0, error);
-	bool saw_ranges = og_round_begin(flushed ? og_buffers_oldest(began) - WATERMARK_MARGIN : 0, graphs_untrusted);
+	bool saw_ranges = og_round_begin(flushed ? og_buffers_oldest(began) - OG_WATERMARK_MARGIN : 0, graphs_untrusted);
 	if (running) og_starvation_after_flush(saw_ranges);
 	return flushed;
 }
