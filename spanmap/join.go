@@ -1,6 +1,8 @@
 package spanmap
 
 import (
+	"slices"
+
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 )
@@ -20,11 +22,17 @@ type launch struct {
 	ops    *op     // not yet placed
 	extras *extras // likewise
 
-	earliest int64 // start of ops
-	owner    owner // once placed
+	owner owner // once placed
 
-	position                 int32 // in the queue
+	position                 uint32 // in the queue, counting those that have left it
 	hasCall, queued, lingers bool
+}
+
+// A ticket is a launch's place in the queue. It has all that is needed to leave the
+// launch itself alone until it is due.
+type ticket struct {
+	timed[launch]
+	earliest int64 // start of its operations
 }
 
 // extras holds what few launches have, and keeps the others small.
@@ -48,7 +56,8 @@ type op struct {
 // joiner holds launches until their time is settled.
 type joiner struct {
 	table     launchTable
-	launches  []timed[launch] // the queue, with when to place each
+	launches  []ticket // the queue
+	dequeued  uint32
 	joinedOps int
 	lingering []timed[launch] // oldest first
 
@@ -72,15 +81,17 @@ func (j *joiner) queue(id uint64) *launch {
 		j.table.insert(l)
 	}
 	if !l.queued {
-		l.queued, l.earliest, l.position = true, forever, int32(len(j.launches))
-		j.launches = append(j.launches, timed[launch]{never, id, l})
+		l.queued, l.position = true, j.dequeued+uint32(len(j.launches))
+		j.launches = append(j.launches, ticket{timed[launch]{never, id, l}, forever})
 	}
 	return l
 }
 
+func (j *joiner) ticket(l *launch) *ticket { return &j.launches[l.position-j.dequeued] }
+
 // waitUntil gives a call that has not come yet more time to do so.
 func (j *joiner) waitUntil(l *launch, t int64) {
-	if due := &j.launches[l.position].at; !l.hasCall {
+	if due := &j.ticket(l).at; !l.hasCall {
 		*due = max(*due, t)
 	}
 }
@@ -108,7 +119,7 @@ func (m *Mapper) addCall(call *activity.Call) {
 	default:
 		m.addNested(l, *call)
 	}
-	m.launches[l.position].at = l.call.Start
+	m.ticket(l).at = l.call.Start
 }
 
 func (m *Mapper) addNested(l *launch, call activity.Call) {
@@ -137,7 +148,8 @@ func (m *Mapper) addOp(a *activity.Op) {
 	o := m.opPool.get()
 	o.Op, o.next = *a, l.ops
 	l.ops = o
-	l.earliest = min(l.earliest, a.Start)
+	t := m.ticket(l)
+	t.earliest = min(t.earliest, a.Start)
 	// A blocking call is recorded when it returns, which is after its operation ends.
 	m.waitUntil(l, a.End+skew)
 }
@@ -171,17 +183,22 @@ func (m *Mapper) addClaim(c activity.Claim, arrived int64) {
 // start among the operations of the others.
 func (j *joiner) takeLaunches(until int64) (due []timed[launch], earliest int64) {
 	due, earliest = emptied(j.dueLaunches), forever
-	waiting := j.launches[:0]
-	for _, l := range j.launches {
+	// Those that wait close up towards the end. Most are there already, and keep their position.
+	kept := len(j.launches)
+	for i := kept - 1; i >= 0; i-- {
+		l := &j.launches[i]
 		if l.at < until {
-			due = append(due, l)
-		} else {
-			l.value.position, earliest = int32(len(waiting)), min(earliest, l.value.earliest)
-			waiting = append(waiting, l)
+			due = append(due, l.timed)
+			continue
+		}
+		earliest = min(earliest, l.earliest)
+		if kept--; kept != i {
+			l.value.position, j.launches[kept] = j.dequeued+uint32(kept), *l
 		}
 	}
-	clear(j.launches[len(waiting):])
-	j.launches, j.dueLaunches = waiting, due
+	j.launches, j.dueLaunches = slices.Delete(j.launches, 0, kept), due
+	j.dequeued += uint32(kept)
+	slices.Reverse(due)
 	sortByTime(due)
 	return due, earliest
 }
