@@ -51,6 +51,7 @@ type label struct {
 	family     unique.Handle[string] // name, for grouping operations
 	collective bool
 	lastCommon *common
+	tab        tab
 	series     []*series // of metrics, by device index
 
 	// What a call's name says about it.
@@ -75,7 +76,7 @@ type rangeName struct{ name, domain string }
 // string, and hashing a kernel's name would cost a tenth of mapping it.
 type nameCache struct {
 	cache[string, label]
-	byAddress [1024]struct {
+	byAddress [4096]struct {
 		name  string
 		label *label
 	}
@@ -83,7 +84,7 @@ type nameCache struct {
 
 func (c *nameCache) get(name string) *label {
 	address := uint64(uintptr(unsafe.Pointer(unsafe.StringData(name))))
-	slot := &c.byAddress[address*0x9e3779b97f4a7c15>>54]
+	slot := &c.byAddress[address*0x9e3779b97f4a7c15>>52]
 	if slot.label == nil || slot.name != name {
 		slot.name, slot.label = name, c.cache.get(name)
 	}

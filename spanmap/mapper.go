@@ -245,6 +245,7 @@ func (m *Mapper) replay(until int64) (unplaced int64) {
 			launches = launches[1:]
 		}
 	}
+	m.payTabs()
 	return unplaced
 }
 

@@ -107,6 +107,9 @@ func (m *Mapper) placeOp(a *activity.Op, l *launch, o *owner) {
 	}
 	sum := m.summaryOf(o.scope, m.device(a.Device), late)
 	sum.addOp(it, began)
+	if a.Kind == activity.Kernel && o.scope.sampled {
+		m.chargeKernel(it.label, sum, it.duration())
+	}
 	m.schedule(sum, a, queued)
 	m.metrics.countOp(it, sum)
 	m.keep(o, it)

@@ -104,9 +104,33 @@ func (s *summary) addOp(it *item, began int64) {
 	default:
 		s.kernel += elapsed
 	}
-	if it.Kind == activity.Kernel && s.scope.sampled {
-		s.addKernelTime(it.label.family, elapsed)
+}
+
+// A tab gathers one kernel's time for one summary, which spares a map lookup for each launch.
+type tab struct {
+	of   *summary
+	time int64
+}
+
+func (w *sweeper) chargeKernel(l *label, sum *summary, elapsed int64) {
+	if l.tab.of == nil {
+		w.tabs = append(w.tabs, l)
+	} else if l.tab.of != sum {
+		l.payTab()
 	}
+	l.tab.of, l.tab.time = sum, l.tab.time+elapsed
+}
+
+func (l *label) payTab() {
+	l.tab.of.addKernelTime(l.family, l.tab.time)
+	l.tab = tab{}
+}
+
+func (w *sweeper) payTabs() {
+	for _, l := range w.tabs {
+		l.payTab()
+	}
+	w.tabs = emptied(w.tabs)
 }
 
 func (s *summary) addKernelTime(name unique.Handle[string], elapsed int64) {

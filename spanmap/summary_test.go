@@ -167,3 +167,27 @@ func TestBatchIsRecordedIfAnyMemberIsSampled(t *testing.T) {
 		t.Errorf("the batch links to %v", links)
 	}
 }
+
+func TestTopKernelsOfScopesThatTakeTurns(t *testing.T) {
+	s := newScript(t)
+	hosts := []*host{s.thread(1), s.thread(2)}
+	for i, h := range hosts {
+		h.do(0, request(uint64(i+1)))
+	}
+	for turn := range int64(10) {
+		at := turn * ms
+		hosts[turn%2].launch(at, "k", at+10*us, at+10*us+(1+turn%2)*us)
+		if turn == 4 {
+			s.deliver(at+us, at+us)
+		}
+	}
+	for i := range int64(2) {
+		hosts[i].pop(sec)
+	}
+	all := s.end().ofType(attr.TypeSummary)
+	for n := range int64(2) {
+		if got := value(all.in(request(uint64(n+1))).only(t), attr.SummaryTopKernelTimes).AsInt64Slice(); !slices.Equal(got, []int64{5 * (n + 1) * us}) {
+			t.Errorf("request %d has %v", n+1, got)
+		}
+	}
+}

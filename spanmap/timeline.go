@@ -18,6 +18,7 @@ type sweeper struct {
 	round       int // how many sweeps there have been
 	unswept     int
 	summaryPool pool[summary]
+	tabs        []*label // with one open
 }
 
 func newSweeper() sweeper { return sweeper{swept: never, deviceByID: map[uint32]*device{}} }

@@ -150,10 +150,10 @@ func (d *Decoder) call(r []byte, name string, b *activity.Batch) {
 	if sure {
 		thread = int64(u32(r, apiThreadID))
 	}
-	b.Calls = append(b.Calls, activity.Call{
-		Name: name, Start: start, End: end, Thread: thread,
-		Correlation: uint64(u32(r, apiCorrelationID)), Status: u32(r, apiReturnValue),
-	})
+	b.Calls = append(b.Calls, activity.Call{})
+	call := &b.Calls[len(b.Calls)-1]
+	call.Name, call.Start, call.End, call.Thread = name, start, end, thread
+	call.Correlation, call.Status = uint64(u32(r, apiCorrelationID)), u32(r, apiReturnValue)
 }
 
 func (d *Decoder) allocation(r []byte, b *activity.Batch) {
