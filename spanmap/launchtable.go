@@ -10,7 +10,7 @@ type launchTable struct {
 
 func (t *launchTable) bucket(id uint64) **launch {
 	// Ids that differ only in their high bits must not share a bucket.
-	spread := id + (id>>12*0x9e3779b97f4a7c15)>>32
+	spread := id + (id>>20*0x9e3779b97f4a7c15)>>32
 	return &t.buckets[spread&uint64(len(t.buckets)-1)]
 }
 

@@ -25,7 +25,8 @@ size_t og_put_name(uint8_t *to, unsigned slot, struct og_text name) {
 	return frame.header.size;
 }
 
-size_t og_put_record(uint8_t *to, unsigned slot, const uint8_t *record, size_t length) {
+// Inlined, the copy becomes a string instruction that is slow to start.
+__attribute__((noinline)) size_t og_put_record(uint8_t *to, unsigned slot, const uint8_t *record, size_t length) {
 	struct og_header header = og_header(OG_FRAME_RECORD, slot, sizeof header + length);
 	memset(to + header.size - 8, 0, 8);
 	memcpy(to, &header, sizeof header);
