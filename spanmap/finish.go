@@ -73,7 +73,7 @@ func (m *Mapper) needsHead(s *scope) bool {
 	if s.head.label == nil || s.first().headWritten || m.detail == DetailSummary {
 		return false
 	}
-	return s.content.valid || s.head.label != windowLabel && s.head.label != batchLabel
+	return s.content.valid || s.hasName()
 }
 
 // bareSpans returns the fewest spans in which a scope adds up.
@@ -178,7 +178,7 @@ func (m *Mapper) buildHead(s *scope) {
 		m.add(attr.BatchSize.Int(len(s.Members)))
 	}
 	for _, member := range s.Members {
-		if sc := member.SpanContext; sc.IsValid() && sc.IsSampled() && len(m.span.Links) < maxMemberLinks {
+		if sc := member.SpanContext; isSampled(sc) && len(m.span.Links) < maxMemberLinks {
 			m.span.Links = append(m.span.Links, trace.Link{SpanContext: sc})
 		}
 	}
@@ -188,8 +188,8 @@ func (m *Mapper) buildHead(s *scope) {
 
 // addScopeAttributes lets a summary be queried with no look at its parent.
 func (m *Mapper) addScopeAttributes(s *scope) {
-	if l := s.head.label; l != nil && l != windowLabel && l != batchLabel {
-		m.add(attr.ScopeName.String(cleanText(l.name, maxShortNameBytes)))
+	if s.hasName() {
+		m.add(attr.ScopeName.String(cleanText(s.head.label.name, maxShortNameBytes)))
 	}
 	if len(s.Members) > 0 {
 		m.add(attr.BatchSize.Int(len(s.Members)))

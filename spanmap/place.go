@@ -40,8 +40,9 @@ func (m *Mapper) place(l *launch) {
 	for i := range more.allocations {
 		m.placeAllocation(&more.allocations[i], o, first && o.scope.origin == nil)
 	}
+	ops := m.takeOps(l)
 	if first && l.hasCall {
-		if called.waits {
+		if called.waits || waitedForCopy(&l.call, ops) {
 			o.scope.cpuWait += l.call.End - l.call.Start
 		}
 		m.placeCall(l, called, o)
@@ -50,10 +51,6 @@ func (m *Mapper) place(l *launch) {
 		for i := range more.nested {
 			m.keep(o, m.callItem(&more.nested[i], m.labels.ofCall(more.nested[i].Name)))
 		}
-	}
-	ops := m.takeOps(l)
-	if len(ops) > 0 && l.hasCall && first && waitedForCopy(&l.call, &ops[len(ops)-1].value.Op) {
-		o.scope.cpuWait += l.call.End - l.call.Start
 	}
 	for _, due := range ops {
 		m.placeOp(&due.value.Op, l, o)
@@ -65,7 +62,11 @@ func (m *Mapper) place(l *launch) {
 	m.retire(l, l.hasCall && (called.launchesGraph || len(ops) == 0 && called.mayLaunch) || m.forced() && len(ops) == 0)
 }
 
-func waitedForCopy(call *activity.Call, last *activity.Op) bool {
+func waitedForCopy(call *activity.Call, ops []timed[op]) bool {
+	if len(ops) == 0 {
+		return false
+	}
+	last := ops[len(ops)-1].value
 	return last.Kind == activity.Memcpy && call.End >= last.End
 }
 

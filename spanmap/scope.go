@@ -2,6 +2,7 @@ package spanmap
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -92,6 +93,11 @@ func (m *Mapper) newScope(spec activity.Scope) *scope {
 // isAnybodys reports whether the scope names a request, a batch or a step.
 func (s *scope) isAnybodys() bool { return s.Step || s.Parent.IsValid() || len(s.Members) > 0 }
 
+// hasName reports whether the scope's own span is more than a root for its content.
+func (s *scope) hasName() bool {
+	return s.head.label != nil && s.head.label != windowLabel && s.head.label != batchLabel
+}
+
 func (s *scope) isWindow() bool { return s.kind == attr.ScopeWindow }
 
 // begin settles where a scope's spans go, and returns the owner of its content.
@@ -105,12 +111,12 @@ func (m *Mapper) begin(s *scope, name *label) owner {
 	switch {
 	case len(s.Members) > 0:
 		s.kind = attr.ScopeBatch
-		if s.Parent.IsValid() && s.Parent.IsSampled() {
+		if isSampled(s.Parent) {
 			s.joinTrace(s.Parent)
 			break
 		}
 		m.startTrace(s, trace.SpanContext{})
-		s.sampled = anySampled(s.Members)
+		s.sampled = slices.ContainsFunc(s.Members, func(member activity.Member) bool { return isSampled(member.SpanContext) })
 		s.head.label = batchLabel
 	case s.Parent.IsValid():
 		s.kind = attr.ScopeRequest
@@ -165,14 +171,7 @@ func (m *Mapper) startTrace(s *scope, parent trace.SpanContext) {
 	s.tenant, s.ledger = tenantOf(own), new(ledger)
 }
 
-func anySampled(members []activity.Member) bool {
-	for _, member := range members {
-		if member.SpanContext.IsValid() && member.SpanContext.IsSampled() {
-			return true
-		}
-	}
-	return false
-}
+func isSampled(sc trace.SpanContext) bool { return sc.IsValid() && sc.IsSampled() }
 
 func (s *scope) rootOwner(how method) owner { return owner{scope: s, span: s.root, method: how} }
 

@@ -87,7 +87,7 @@ func (m *Mapper) shareOut(s *scope) {
 		part := whole
 		part.time, part.most, part.weight = int64(due-given), int64(due-given), int64(weightOf(member))
 		given = due
-		if sc := member.SpanContext; sc.IsValid() && sc.IsSampled() {
+		if sc := member.SpanContext; isSampled(sc) {
 			part.parent = sc.SpanID()
 			m.giveShare(&destination{s.resource, sc.TraceID(), traceStateOf(sc), s.wallOffset}, &part)
 		}
