@@ -3,13 +3,11 @@
 package cupti_test
 
 import (
-	"context"
 	"syscall"
 	"testing"
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/resource"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -30,40 +28,6 @@ func open(tb testing.TB) (source *cupti.Source, read func()) {
 	}
 	tb.Cleanup(func() { must(tb, source.Close(discard)) })
 	return source, func() { must(tb, source.Read(discard)) }
-}
-
-// benchmarkPair times what the application's thread pays, and leaves the reading out.
-func benchmarkPair(b *testing.B, pair func()) {
-	cudasim.Run(b, cudasim.Config{}, func(*cudasim.GPU) {
-		_, read := open(b)
-		b.ReportAllocs()
-		for i := 0; b.Loop(); i++ {
-			pair()
-			if i%2000 == 0 {
-				b.StopTimer()
-				read()
-				b.StartTimer()
-			}
-		}
-	})
-}
-
-func BenchmarkNVTXPair(b *testing.B) {
-	benchmarkPair(b, func() { nvtx.Push("attention").Pop() })
-}
-
-func BenchmarkScopePair(b *testing.B) {
-	parent, res := capturetest.Request(1), resource.Default()
-	benchmarkPair(b, func() { capture.PopScope(capture.PushScope("", parent, nil, res)) })
-}
-
-// BenchmarkBareSDKSpan is the yardstick: each pair should cost half of it at most.
-func BenchmarkBareSDKSpan(b *testing.B) {
-	tracer := sdktrace.NewTracerProvider().Tracer("benchmark")
-	for b.Loop() {
-		_, span := tracer.Start(context.Background(), "attention")
-		span.End()
-	}
 }
 
 // BenchmarkKernel reports the CPU spent on a kernel's three records, from CUPTI's
