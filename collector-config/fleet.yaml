@@ -3,7 +3,7 @@
 # that the tests build lacks this exporter.
 #
 #   on each node:   otelcol-contrib --config agent.yaml --config fleet.yaml
-#   each gateway:   otelcol-contrib --config to-jaeger.yaml --config tail-sampling.yaml
+#   each gateway:   QUEUE_DIRECTORY=./queue otelcol-contrib --config to-jaeger.yaml --config tail-sampling.yaml
 
 exporters:
   loadbalancing:

@@ -1,7 +1,7 @@
 # Keeps the whole trace of each request that was slow, was blocked on the GPU, or
 # failed, and a few of the rest. Metrics still count every request.
 #
-#   otelcol-contrib --config to-jaeger.yaml --config tail-sampling.yaml
+#   QUEUE_DIRECTORY=./queue otelcol-contrib --config to-jaeger.yaml --config tail-sampling.yaml
 
 processors:
   tail_sampling:

@@ -1,6 +1,6 @@
 # A Collector that sends traces to Jaeger, and offers metrics to Prometheus.
 #
-#   otelcol-contrib --config to-jaeger.yaml
+#   QUEUE_DIRECTORY=./queue otelcol-contrib --config to-jaeger.yaml
 
 receivers:
   otlp:

@@ -1,7 +1,7 @@
 # A Collector that sends traces to Tempo, and offers metrics to Prometheus.
 # It has been validated, but not run against Tempo.
 #
-#   otelcol-contrib --config to-tempo.yaml
+#   QUEUE_DIRECTORY=./queue otelcol-contrib --config to-tempo.yaml
 
 receivers:
   otlp:
