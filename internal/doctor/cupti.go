@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -44,6 +45,8 @@ func onDisk(c capture.Candidate) bool { return strings.Contains(c.Path, "/") }
 
 // probeLibrary loads the candidates one by one, so that a crash has a name.
 func probeLibrary(r reporter, library string) (capture.Info, bool) {
+	// The search goes up to the driver's major version, which any attempt to load finds out.
+	_, _ = capture.Load(os.DevNull)
 	candidates := capture.Candidates(library)
 	var others []string
 	for i, c := range candidates {
@@ -64,6 +67,9 @@ func probeLibrary(r reporter, library string) (capture.Info, bool) {
 		return info, r.report(passed(checkLibrary, fmt.Sprintf("%s (%s)", info.Library.Path, c.Origin), others...))
 	}
 	info, err := capture.Load(library) // for the error that a program would get
+	if err == nil {
+		return info, r.report(passed(checkLibrary, fmt.Sprintf("%s (%s)", info.Library.Path, info.Library.Origin), others...))
+	}
 	f := fromCapture(checkLibrary, err)
 	if len(others) > 1 {
 		f.Details = others[1:]

@@ -106,7 +106,7 @@ func (e *examination) probe(ctx context.Context) []Finding {
 			findings[i].Remedy = fmt.Sprintf("set %s=%s, a copy that passes these checks", capture.LibraryVariable, other)
 		}
 	}
-	if f, ok := otherNVTXTool(); ok {
+	if f, ok := injectedNVTX(); ok {
 		findings = append(slices.DeleteFunc(findings, func(f Finding) bool { return f.Check == checkNVTX && f.Status == OK }), f)
 	}
 	for _, check := range probeChecks {

@@ -14,6 +14,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/capture"
 	"github.com/otelgpu/go-otelgpu/internal/cuda"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/injection"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/testenv"
 )
@@ -99,6 +100,50 @@ func TestEachFaultHasItsCauseAndRemedy(t *testing.T) {
 				wantFailed(t, r)
 			}
 		})
+	}
+}
+
+func TestTheAgentsVariables(t *testing.T) {
+	t.Parallel()
+	ours, copied := library(t, "faulty.c", "HARMLESS", injection.FileName), library(t, "faulty.c", "HARMLESS", injection.FileName)
+	linked := filepath.Join(link(t, ours, injection.FileName), injection.FileName)
+	missing, socket := filepath.Join(t.TempDir(), injection.FileName), filepath.Join(t.TempDir(), "socket")
+	for name, c := range map[string]struct {
+		cuda, nvtx, socket string
+		check              string
+		status             Status
+		says               string
+	}{
+		"all three":      {ours, ours, socket, checkProfilers, OK, socket},
+		"through a link": {ours, linked, socket, checkNVTX, OK, linked},
+		"no library":     {missing, missing, socket, checkProfilers, Failed, "otelgpu library " + missing},
+		"no socket":      {ours, ours, "", checkProfilers, Failed, "set OTELGPU_SOCKET"},
+		"no NVTX":        {ours, "", socket, checkNVTX, Warning, "set NVTX_INJECTION64_PATH=" + ours},
+		"two copies":     {ours, copied, socket, checkNVTX, Warning, "set NVTX_INJECTION64_PATH=" + ours},
+		"only NVTX":      {"", ours, socket, checkNVTX, Warning, "unset NVTX_INJECTION64_PATH"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := []string{cudaInjection + "=" + c.cuda, nvtxInjection + "=" + c.nvtx, injection.SocketVariable + "=" + c.socket}
+			r := examine(t, cudasim.Env(t, cudasim.Config{Env: env}), arguments{})
+			want(t, r, c.check, c.status, c.says)
+			for _, f := range r.Findings {
+				if f.Check != c.check && f.Status != OK {
+					t.Errorf("%s is %s too", f.Check, f.Status)
+				}
+			}
+		})
+	}
+}
+
+func TestACUPTIOfALaterMajorVersion(t *testing.T) {
+	t.Parallel()
+	libs := cudasim.ForTest(t, cudasim.Config{Settings: cudasim.Settings{cudasim.DriverVersion: 14000}})
+	newest := link(t, libs.CUPTI, "libcupti.so.14")
+	for _, path := range []string{libraryPath(libs.Dir, newest), libraryPath(libs.Dir, newest, filepath.Dir(libs.CUPTI))} {
+		r := examine(t, append(libs.Env, path), arguments{})
+		wantFailed(t, r)
+		want(t, r, checkLibrary, OK, filepath.Join(newest, "libcupti.so.14")+" (LD_LIBRARY_PATH)")
 	}
 }
 

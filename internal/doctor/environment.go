@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/internal/envconfig"
+	"github.com/otelgpu/go-otelgpu/internal/injection"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 )
 
@@ -46,8 +47,25 @@ var profilerVariables = []struct{ name, tool string }{
 
 var profilerLibrary = regexp.MustCompile(`(?i)injection|cupti|nsight|kineto|parcagpu|hpcrun`)
 
+// isOurs reports whether a tool is the library of otelgpu run and otelgpu agent.
+func isOurs(tool string) bool { return filepath.Base(tool) == injection.FileName }
+
+// isMissing is false of a bare name, which the dynamic loader may or may not find.
+func isMissing(tool string) bool {
+	_, err := os.Stat(tool)
+	return err != nil && strings.Contains(tool, "/")
+}
+
 func profilers() Finding {
-	if tool := os.Getenv(cudaInjection); tool != "" {
+	tool, socket := os.Getenv(cudaInjection), os.Getenv(injection.SocketVariable)
+	switch {
+	case isOurs(tool) && isMissing(tool):
+		return failed(checkProfilers, fmt.Sprintf("%s names %s, which is not there, so nothing is traced", cudaInjection, tool),
+			"run otelgpu library "+tool+" before the program starts")
+	case isOurs(tool) && socket == "":
+		return failed(checkProfilers, fmt.Sprintf("%s names otelgpu's library, which traces nothing without %s", cudaInjection, injection.SocketVariable),
+			"set "+injection.SocketVariable+" to the --socket of otelgpu agent")
+	case tool != "" && !isOurs(tool):
 		return failed(checkProfilers, fmt.Sprintf("%s puts %s into every CUDA program, and CUPTI serves only one tool, so otelgpu stands aside", cudaInjection, tool),
 			"unset "+cudaInjection+", or use that tool's output: scopes reach it as NVTX ranges")
 	}
@@ -65,20 +83,37 @@ func profilers() Finding {
 	if len(signs) > 0 {
 		return warned(checkProfilers, "another profiler may take CUPTI, which serves only one", "run the program without it", signs...)
 	}
+	if isOurs(tool) {
+		return passed(checkProfilers, fmt.Sprintf("only otelgpu's own %s, which sends to the agent at %s", tool, socket))
+	}
 	return passed(checkProfilers, "none in the environment; one that the program itself starts, such as torch.profiler, cannot be seen from here")
 }
 
-// otherNVTXTool returns a finding if ranges would go elsewhere.
-func otherNVTXTool() (Finding, bool) {
-	tool := os.Getenv(nvtxInjection)
-	if tool == "" {
+// injectedNVTX returns a finding if the variables decide where ranges go.
+func injectedNVTX() (Finding, bool) {
+	tool, tracer := os.Getenv(nvtxInjection), os.Getenv(cudaInjection)
+	remedy := "unset " + nvtxInjection
+	if isOurs(tracer) {
+		remedy = fmt.Sprintf("set %s=%s", nvtxInjection, tracer)
+	}
+	switch {
+	case tool == "" && isOurs(tracer):
+		return warned(checkNVTX, nvtxInjection+" is not set, so NVTX ranges will not become spans", remedy), true
+	case tool == "":
 		return Finding{}, false
+	case isOurs(tracer) && sameFile(tool, tracer): // profilers says if it is missing
+		return passed(checkNVTX, "ranges go to otelgpu's own "+tool), true
+	case isMissing(tool):
+		return warned(checkNVTX, fmt.Sprintf("%s names %s, which is not there, so NVTX ranges go nowhere", nvtxInjection, tool), remedy), true
 	}
-	cause := fmt.Sprintf("%s sends NVTX ranges to %s, so they will not become spans", nvtxInjection, tool)
-	if _, err := os.Stat(tool); err != nil && strings.Contains(tool, "/") {
-		cause = fmt.Sprintf("%s names %s, which is not there, so NVTX ranges go nowhere", nvtxInjection, tool)
-	}
-	return warned(checkNVTX, cause, "unset "+nvtxInjection), true
+	return warned(checkNVTX, fmt.Sprintf("%s sends NVTX ranges to %s, so they will not become spans", nvtxInjection, tool), remedy), true
+}
+
+// sameFile tells copies apart, since each is loaded with a state of its own.
+func sameFile(a, b string) bool {
+	x, errX := os.Stat(a)
+	y, errY := os.Stat(b)
+	return a == b || errX == nil && errY == nil && os.SameFile(x, y)
 }
 
 func settings() Finding {
