@@ -3,7 +3,6 @@ package otlp
 import (
 	"slices"
 
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
@@ -64,6 +63,9 @@ func (b batch) cut(limit int) (head, rest batch) {
 
 // byOrigin groups the parts of b by resource, in order of first appearance.
 func (b batch) byOrigin() []batch {
+	if len(b) > 0 && !slices.ContainsFunc(b, func(p part) bool { return p.from != b[0].from }) {
+		return []batch{b}
+	}
 	var groups []batch
 	for _, p := range b {
 		i := slices.IndexFunc(groups, func(g batch) bool { return g[0].from == p.from })
@@ -75,20 +77,18 @@ func (b batch) byOrigin() []batch {
 	return groups
 }
 
-// messages wraps b for the protobuf library. The spans ride as unknown fields,
-// which it copies to the wire as they are.
-func (b batch) messages() []*tracepb.ResourceSpans {
-	var messages []*tracepb.ResourceSpans
-	for _, group := range b.byOrigin() {
-		scopes := make([]tracepb.ScopeSpans, len(group))
-		message := &tracepb.ResourceSpans{ScopeSpans: make([]*tracepb.ScopeSpans, len(group))}
-		message.Resource, message.SchemaUrl = group[0].from.message, group[0].from.schemaURL
-		for i, p := range group {
-			scopes[i].Scope = scopeMessage
-			scopes[i].ProtoReflect().SetUnknown(p.data)
-			message.ScopeSpans[i] = &scopes[i]
+// pieces returns b as a protobuf request, in slices that make it when joined. The
+// spans are not copied.
+func (b batch) pieces() [][]byte {
+	groups := b.byOrigin()
+	pieces := make([][]byte, 0, len(groups)+len(b))
+	for _, group := range groups {
+		head, spanBytes := len(pieces), 0
+		pieces = append(pieces, nil)
+		for _, p := range group {
+			pieces, spanBytes = append(pieces, p.data), spanBytes+len(p.data)
 		}
-		messages = append(messages, message)
+		pieces[head] = group[0].from.envelope(spanBytes)
 	}
-	return messages
+	return pieces
 }

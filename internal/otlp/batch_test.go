@@ -27,8 +27,8 @@ func TestCutKeepsEverySpanAndTheLimit(t *testing.T) {
 		for rest := b.parts; len(rest) > 0; {
 			var head batch
 			head, rest = rest.cut(limit)
-			size := proto.Size(&coltracepb.ExportTraceServiceRequest{ResourceSpans: head.messages()})
-			if n := len(must(decodeSpans(head))); n == 0 || uint64(n) != head.spans() || size > head.size() || n > 1 && size > limit {
+			request := bytes.Join(head.pieces(), nil)
+			if n, size := countSpans(t, request), len(request); n == 0 || uint64(n) != head.spans() || size > head.size() || n > 1 && size > limit {
 				t.Fatalf("%d spans, counted as %d, in %d bytes, reckoned as %d, under a limit of %d", n, head.spans(), size, head.size(), limit)
 			}
 			for _, p := range head {
@@ -39,4 +39,15 @@ func TestCutKeepsEverySpanAndTheLimit(t *testing.T) {
 			t.Fatal("the pieces do not make the whole")
 		}
 	}
+}
+
+func countSpans(t *testing.T, encoded []byte) (n int) {
+	var request coltracepb.ExportTraceServiceRequest
+	if err := proto.Unmarshal(encoded, &request); err != nil {
+		t.Fatal(err)
+	}
+	for _, from := range request.ResourceSpans {
+		n += len(from.ScopeSpans[0].Spans)
+	}
+	return n
 }

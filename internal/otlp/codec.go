@@ -1,38 +1,37 @@
 package otlp
 
 import (
-	"sync"
+	"bytes"
+	"sync/atomic"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 )
 
-// A codec is gRPC's protobuf codec with buffers of its own. gRPC's would be
-// cleared before each use, and above 1 MiB made anew.
-type codec struct{ buffers sync.Pool }
+// A lendingCodec gives gRPC a batch where it lies in the queue, which saves a copy of
+// every span. It is also the pool to which gRPC returns each piece that it has sent.
+type lendingCodec struct{ lent atomic.Int64 }
 
-func (*codec) Name() string { return "proto" }
+func (*lendingCodec) Name() string { return "proto" }
 
-func (c *codec) Marshal(message any) (mem.BufferSlice, error) {
-	buffer := c.Get(0)
-	var err error
-	*buffer, err = proto.MarshalOptions{}.MarshalAppend(*buffer, message.(proto.Message))
-	return mem.BufferSlice{mem.NewBuffer(buffer, c)}, err
-}
-
-func (*codec) Unmarshal(data mem.BufferSlice, message any) error {
-	return proto.Unmarshal(data.Materialize(), message.(proto.Message))
-}
-
-// Get and Put make the codec the pool to which gRPC returns a request that it has sent.
-func (c *codec) Get(int) *[]byte {
-	if buffer, ok := c.buffers.Get().(*[]byte); ok {
-		return buffer
+func (c *lendingCodec) Marshal(request any) (mem.BufferSlice, error) {
+	pieces := request.(batch).pieces()
+	buffers := make(mem.BufferSlice, len(pieces))
+	for i := range pieces {
+		if mem.IsBelowBufferPoolingThreshold(cap(pieces[i])) { // gRPC would not return it
+			buffers[i] = mem.SliceBuffer(bytes.Clone(pieces[i]))
+			continue
+		}
+		c.lent.Add(1)
+		buffers[i] = mem.NewBuffer(&pieces[i], c)
 	}
-	return new([]byte)
+	return buffers, nil
 }
 
-func (c *codec) Put(buffer *[]byte) {
-	*buffer = (*buffer)[:0]
-	c.buffers.Put(buffer)
+func (*lendingCodec) Unmarshal(data mem.BufferSlice, reply any) error {
+	return proto.Unmarshal(data.Materialize(), reply.(proto.Message))
 }
+
+func (*lendingCodec) Get(length int) *[]byte { return new(make([]byte, length)) }
+
+func (c *lendingCodec) Put(*[]byte) { c.lent.Add(-1) }

@@ -19,6 +19,9 @@ type traits struct {
 	requestBytes int    // the usual limit of a batch's size
 	local        bool   // a slow reader of a pipe is no reason to give up
 	discard      func() // if set, takes back all that was sent
+
+	// If set, keptSpans reports whether what was sent since its last call may still be read.
+	keptSpans func() bool
 }
 
 // Dial returns the backend at an endpoint. It connects only when there is

@@ -8,27 +8,13 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
-	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
-	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 // These are the sizes at which the caches of resources and of common attributes are emptied.
 const maxOrigins, maxCommons = 256, 2048
-
-var scopeMessage = &commonpb.InstrumentationScope{Name: attr.Scope}
-
-// An origin is a resource, encoded once for all of its spans.
-type origin struct {
-	resource  *resource.Resource
-	encoded   []byte               // as a Resource message
-	message   *resourcepb.Resource // wraps encoded
-	schemaURL string
-	overhead  int // the most that a request needs beside the spans
-}
 
 // An encoder turns spans into OTLP protobuf.
 type encoder struct {
@@ -49,11 +35,7 @@ func (e *encoder) origin(r *resource.Resource) *origin {
 	if e.last = e.origins[r]; e.last != nil {
 		return e.last
 	}
-	o := &origin{resource: r, message: &resourcepb.Resource{}, schemaURL: validText(r.SchemaURL())}
-	o.encoded = appendAttributes(nil, tagElement, r.Attributes())
-	o.message.ProtoReflect().SetUnknown(o.encoded)
-	const framing = 32
-	o.overhead = len(o.encoded) + len(o.schemaURL) + len(attr.Scope) + framing
+	o := newOrigin(r)
 	if e.origins == nil || len(e.origins) >= maxOrigins {
 		e.origins = map[*resource.Resource]*origin{}
 	}

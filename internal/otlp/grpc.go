@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	coltracepb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
@@ -16,11 +14,14 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding/gzip"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 )
 
 const (
-	userAgent = "otelgpu"
+	userAgent    = "otelgpu"
+	exportMethod = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
 	// The default of 32 KiB would take a system call for each 50 spans.
 	writeBufferBytes = 256 << 10
@@ -36,6 +37,9 @@ func (e Endpoint) GRPCConn(opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	opts = append(opts,
 		grpc.WithTransportCredentials(creds),
 		grpc.WithUserAgent(userAgent),
+		// Timeout also bounds how long sent bytes may go unacknowledged. Without it, Linux holds
+		// on to a host that has vanished for 15 minutes. Servers refuse pings more often than Time.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: 20 * time.Second}),
 		// By default gRPC would notice a restart up to two minutes late.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstBackoff, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxBackoff / 2},
@@ -51,56 +55,47 @@ func (e Endpoint) GRPCConn(opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	return conn, nil
 }
 
+// grpcBackend does not use otlptracegrpc, which would copy the spans once more, and
+// hides the status in errors whose types are internal.
 type grpcBackend struct {
 	endpoint Endpoint
 	conn     *grpc.ClientConn
-	client   otlptrace.Client
-
-	// The outcome of the latest call. The client wraps it in errors whose types
-	// are internal, so an interceptor takes it first.
-	reply *coltracepb.ExportTraceServiceResponse
-	err   error
+	headers  metadata.MD
+	codec    *lendingCodec
 }
 
 func dialGRPC(e Endpoint) (Destination, error) {
-	g := &grpcBackend{endpoint: e}
-	var err error
-	if g.conn, err = e.GRPCConn(grpc.WithUnaryInterceptor(g.intercept), grpc.WithWriteBufferSize(writeBufferBytes),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(&codec{}))); err != nil {
+	conn, err := e.GRPCConn(grpc.WithWriteBufferSize(writeBufferBytes))
+	if err != nil {
 		return nil, err
 	}
-	g.client = otlptracegrpc.NewClient(
-		otlptracegrpc.WithGRPCConn(g.conn),
-		otlptracegrpc.WithHeaders(e.Headers),
-		otlptracegrpc.WithTimeout(e.Timeout),
-		otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{Enabled: false}),
-	)
-	if err := g.client.Start(context.Background()); err != nil {
-		_ = g.conn.Close()
-		return nil, fmt.Errorf("cannot use the endpoint %s: %w", e, err)
-	}
-	return g, nil
-}
-
-func (g *grpcBackend) intercept(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	g.reply, _ = reply.(*coltracepb.ExportTraceServiceResponse)
-	g.err = invoke(ctx, method, req, reply, conn, opts...)
-	return g.err
+	return &grpcBackend{endpoint: e, conn: conn, headers: metadata.New(e.Headers), codec: new(lendingCodec)}, nil
 }
 
 // A call costs over a hundred allocations, so it should carry a few thousand spans.
-func (*grpcBackend) traits() traits { return traits{requestBytes: 2 << 20} }
+func (g *grpcBackend) traits() traits { return traits{requestBytes: 2 << 20, keptSpans: g.keptSpans} }
 
 func (g *grpcBackend) send(ctx context.Context, b batch) *failure {
-	g.reply, g.err = nil, nil
-	err := g.client.UploadTraces(ctx, b.messages())
-	switch {
-	case g.err != nil:
-		return g.explain(status.Convert(g.err))
-	case g.reply == nil: // no call was made
+	if g.endpoint.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, g.endpoint.Timeout)
+		defer cancel()
+	}
+	var reply coltracepb.ExportTraceServiceResponse
+	err := g.conn.Invoke(metadata.NewOutgoingContext(ctx, g.headers), exportMethod, b, &reply, grpc.ForceCodecV2(g.codec))
+	if err != nil {
 		return g.explain(status.Convert(err))
 	}
-	return g.endpoint.partly(g.reply.GetPartialSuccess())
+	return g.endpoint.partly(reply.GetPartialSuccess())
+}
+
+// keptSpans is true after a call that ended before all of it had been written.
+func (g *grpcBackend) keptSpans() bool {
+	if g.codec.lent.Load() == 0 {
+		return false
+	}
+	g.codec = new(lendingCodec) // What is out may never come back.
+	return true
 }
 
 // explain sorts a status as the OTLP specification does.
@@ -135,6 +130,5 @@ func (g *grpcBackend) explain(s *status.Status) *failure {
 	return f
 }
 
-// The client has nothing of its own to release, and closing the connection ends
-// any call.
+// Closing the connection ends any call.
 func (g *grpcBackend) close(context.Context) error { return g.conn.Close() }

@@ -93,8 +93,8 @@ func (h *httpBackend) request(ctx context.Context, b batch) (req *http.Request, 
 	contentType := typeProtobuf
 	if h.endpoint.Protocol == HTTPJSON {
 		contentType, body = typeJSON, appendJSON(make([]byte, 0, 2*b.size()), b)
-	} else if body, err = proto.Marshal(&coltracepb.ExportTraceServiceRequest{ResourceSpans: b.messages()}); err != nil {
-		return nil, err
+	} else {
+		body = bytes.Join(b.pieces(), nil)
 	}
 	if h.gzip != nil {
 		var packed bytes.Buffer

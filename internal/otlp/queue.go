@@ -105,7 +105,7 @@ func (q *queue) evictDetail() uint64 {
 	q.lanes[detail] = slices.Delete(blocks, len(blocks)-1, len(blocks))
 	spans := b.parts.spans()
 	q.waiting -= cap(b.data)
-	q.free(b)
+	q.free(b, true)
 	return spans
 }
 
@@ -147,16 +147,16 @@ func (q *queue) take(into batch) batch {
 	return into
 }
 
-func (q *queue) release() {
+func (q *queue) release(reusable bool) {
 	for _, b := range q.taken {
-		q.free(b)
+		q.free(b, reusable)
 	}
 	q.taken = slices.Delete(q.taken, 0, len(q.taken))
 }
 
-func (q *queue) free(b *block) {
+func (q *queue) free(b *block, reusable bool) {
 	q.bytes -= cap(b.data)
-	if cap(b.data) == blockBytes {
+	if reusable && cap(b.data) == blockBytes {
 		clear(b.parts)
 		b.data, b.parts = b.data[:0], b.parts[:0]
 		blockPool.Put(b)

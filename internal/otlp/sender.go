@@ -46,8 +46,10 @@ func (e *Exporter) run() {
 			rest = s.deliver(rest)
 		}
 		clear(taken)
+		kept := e.dest.traits().keptSpans
+		reusable := kept == nil || !kept()
 		e.mu.Lock()
-		e.queue.release()
+		e.queue.release(reusable)
 		e.progress.Broadcast()
 		e.mu.Unlock()
 	}

@@ -19,7 +19,16 @@ const (
 // The tags of the OTLP fields that we write: a field's number and its wire type.
 // All take one byte but tagSpanFlags.
 const (
-	tagSpan = 2<<3 | delimited // in ScopeSpans
+	tagResourceSpans = 1<<3 | delimited // in a request
+
+	tagResource   = 1<<3 | delimited // in ResourceSpans
+	tagScopeSpans = 2<<3 | delimited
+	tagSchemaURL  = 3<<3 | delimited
+
+	tagScope = 1<<3 | delimited // in ScopeSpans
+	tagSpan  = 2<<3 | delimited
+
+	tagScopeName = 1<<3 | delimited
 
 	tagTraceID    = 1<<3 | delimited // in Span and Link
 	tagSpanID     = 2<<3 | delimited
