@@ -76,7 +76,7 @@ func TestCapHoldsWhateverTheSourceSends(t *testing.T) {
 			for i := range int64(500) {
 				add(h, i)
 				s.deliver(-ms, 0)
-				held := len(s.launches) + len(s.rangeEvents) + s.unswept + s.pendingExtras
+				held := s.launches.waiting + len(s.rangeEvents) + s.unswept + s.pendingExtras
 				if held > 50 || s.pendingExtras < 0 {
 					t.Fatalf("%d events are held", held)
 				}

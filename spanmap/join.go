@@ -7,45 +7,32 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 )
 
-const (
-	maxLingering = 1 << 15 // placed launches that are kept for late operations
-	usualExtras  = 4       // a recycled launch keeps room for no more
-)
+// A recycled extras keeps room for no more than this many calls and allocations.
+const usualExtras = 4
 
 // A launch gathers all that shares one correlation id, in whatever order it comes.
 type launch struct {
-	id   uint64
-	next *launch // in its bucket
-
-	call   activity.Call // the outermost
-	claim  uint64
-	ops    *op     // not yet placed
-	extras *extras // likewise
-
-	owner owner // once placed
-
-	position                 uint32 // in the queue, counting those that have left it
-	hasCall, queued, lingers bool
+	id         uint64
+	sameBucket uint64
+	ticket     *ticket
+	findable   bool
+	parts
 }
 
-// A ticket is a launch's place in the queue. It has all that is needed to leave the
-// launch itself alone until it is due.
-type ticket struct {
-	timed[launch]
-	earliest int64 // start of its operations
+type parts struct {
+	hasCall, hasOp bool
+	claim          uint64
+	extras         *extras
+	call           activity.Call // the outermost
+	op             activity.Op   // the first to come
 }
 
 // extras holds what few launches have, and keeps the others small.
 type extras struct {
+	ops         *op             // the others, latest first
 	nested      []activity.Call // the calls other than the outermost
 	allocations []activity.Allocation
-}
-
-func (l *launch) needExtras() *extras {
-	if l.extras == nil {
-		l.extras = new(extras)
-	}
-	return l.extras
+	owner       owner // if the launch has been placed before
 }
 
 type op struct {
@@ -53,47 +40,46 @@ type op struct {
 	next *op
 }
 
+func (l *launch) wasPlaced() bool { return l.extras != nil && l.extras.owner.scope != nil }
+
+// waitUntil gives a call that has not come yet more time to do so.
+func (l *launch) waitUntil(t int64) {
+	if !l.hasCall {
+		l.ticket.due = max(l.ticket.due, t)
+	}
+}
+
 // joiner holds launches until their time is settled.
 type joiner struct {
-	table     launchTable
-	launches  []ticket // the queue
-	dequeued  uint32
+	launches  launchQueue
 	joinedOps int
-	lingering []timed[launch] // oldest first
+	lingering lingering
 
-	launchPool  pool[launch]
+	extrasPool  pool[extras]
 	opPool      pool[op]
 	dueLaunches []timed[launch]
-	dueOps      []timed[op]
+	dueOps      []timed[activity.Op]
 }
 
-func newJoiner() joiner {
-	return joiner{table: launchTable{buckets: make([]*launch, 1024)}}
-}
+func newJoiner() joiner { return joiner{launches: newLaunchQueue()} }
 
-// queue returns the launch with an id, in line to be placed. Id 0 means unknown,
-// and joins nothing.
+// queue returns the launch with an id, in line to be placed.
 func (j *joiner) queue(id uint64) *launch {
-	l := j.table.find(id)
+	l := j.launches.find(id)
 	if l == nil {
-		l = j.launchPool.get()
-		l.id = id
-		j.table.insert(l)
-	}
-	if !l.queued {
-		l.queued, l.position = true, j.dequeued+uint32(len(j.launches))
-		j.launches = append(j.launches, ticket{timed[launch]{never, id, l}, forever})
+		l = j.launches.add(id)
+		if id <= j.lingering.highest {
+			j.revive(l)
+		}
 	}
 	return l
 }
 
-func (j *joiner) ticket(l *launch) *ticket { return &j.launches[l.position-j.dequeued] }
-
-// waitUntil gives a call that has not come yet more time to do so.
-func (j *joiner) waitUntil(l *launch, t int64) {
-	if due := &j.ticket(l).at; !l.hasCall {
-		*due = max(*due, t)
+func (j *joiner) extrasOf(l *launch) *extras {
+	if l.extras == nil {
+		l.extras = j.extrasPool.get()
 	}
+	return l.extras
 }
 
 func (m *Mapper) addCall(call *activity.Call) {
@@ -106,24 +92,27 @@ func (m *Mapper) addCall(call *activity.Call) {
 	m.latest = max(m.latest, call.End)
 	l := m.queue(call.Correlation)
 	if l.hasCall && !nests(&l.call, call) {
-		m.table.remove(l) // The id has come round again.
+		l.findable = false // The id has come round again.
+		delete(m.lingering.byID, l.id)
 		l = m.queue(call.Correlation)
 	}
 	switch {
 	case !l.hasCall:
 		l.call, l.hasCall = *call, true
-		l.owner = owner{} // If it was placed without its call, it now has a better claim.
-	case l.owner.scope == nil && call.Start <= l.call.Start && call.End >= l.call.End:
+		if l.extras != nil {
+			l.extras.owner = owner{} // If it was placed without its call, it now has a better claim.
+		}
+	case !l.wasPlaced() && call.Start <= l.call.Start && call.End >= l.call.End:
 		m.addNested(l, l.call)
 		l.call = *call
 	default:
 		m.addNested(l, *call)
 	}
-	m.ticket(l).at = l.call.Start
+	l.ticket.due = l.call.Start
 }
 
 func (m *Mapper) addNested(l *launch, call activity.Call) {
-	x := l.needExtras()
+	x := m.extrasOf(l)
 	x.nested = append(x.nested, call)
 	m.pendingExtras++
 }
@@ -145,13 +134,16 @@ func (m *Mapper) addOp(a *activity.Op) {
 	m.latest = max(m.latest, a.End)
 
 	l := m.queue(a.Correlation)
-	o := m.opPool.get()
-	o.Op, o.next = *a, l.ops
-	l.ops = o
-	t := m.ticket(l)
-	t.earliest = min(t.earliest, a.Start)
+	if l.hasOp {
+		x, o := m.extrasOf(l), m.opPool.get()
+		o.Op, o.next = *a, x.ops
+		x.ops = o
+	} else {
+		l.op, l.hasOp = *a, true
+	}
+	l.ticket.earliest = min(l.ticket.earliest, a.Start)
 	// A blocking call is recorded when it returns, which is after its operation ends.
-	m.waitUntil(l, a.End+skew)
+	l.waitUntil(a.End+skew)
 }
 
 func (m *Mapper) addAllocation(a activity.Allocation) {
@@ -161,12 +153,12 @@ func (m *Mapper) addAllocation(a activity.Allocation) {
 	if a.Thread != 0 {
 		l = m.queue(0)
 		l.call = activity.Call{Thread: a.Thread, Start: a.Time}
-		m.waitUntil(l, a.Time)
+		l.waitUntil(a.Time)
 	} else {
 		l = m.queue(a.Correlation)
-		m.waitUntil(l, a.Time+skew)
+		l.waitUntil(a.Time+skew)
 	}
-	x := l.needExtras()
+	x := m.extrasOf(l)
 	x.allocations = append(x.allocations, a)
 	m.pendingExtras++
 }
@@ -174,87 +166,56 @@ func (m *Mapper) addAllocation(a activity.Allocation) {
 func (m *Mapper) addClaim(c activity.Claim, arrived int64) {
 	l := m.queue(c.Correlation)
 	l.claim = max(l.claim, c.Range)
-	if l.ops == nil {
-		m.waitUntil(l, arrived)
+	if !l.hasOp {
+		l.waitUntil(arrived)
 	}
 }
 
 // takeLaunches returns the launches due before until, in order, and the earliest
 // start among the operations of the others.
 func (j *joiner) takeLaunches(until int64) (due []timed[launch], earliest int64) {
-	due, earliest = emptied(j.dueLaunches), forever
-	// Those that wait close up towards the end. Most are there already, and keep their position.
-	kept := len(j.launches)
-	for i := kept - 1; i >= 0; i-- {
-		l := &j.launches[i]
-		if l.at < until {
-			due = append(due, l.timed)
-			continue
-		}
-		earliest = min(earliest, l.earliest)
-		if kept--; kept != i {
-			l.value.position, j.launches[kept] = j.dequeued+uint32(kept), *l
-		}
-	}
-	j.launches, j.dueLaunches = slices.Delete(j.launches, 0, kept), due
-	j.dequeued += uint32(kept)
-	slices.Reverse(due)
-	sortByTime(due)
-	return due, earliest
+	j.dueLaunches, earliest = j.launches.take(emptied(j.dueLaunches), until)
+	sortByTime(j.dueLaunches)
+	return j.dueLaunches, earliest
 }
 
-// takeOps returns a launch's operations by start. The caller recycles each.
-func (j *joiner) takeOps(l *launch) []timed[op] {
+// opsOf returns a launch's operations by start. They last until it is retired.
+func (j *joiner) opsOf(l *launch) []timed[activity.Op] {
 	ops := j.dueOps[:0]
-	for o := l.ops; o != nil; o = o.next {
-		ops = append(ops, timed[op]{o.Start, uint64(o.Stream), o})
+	if l.extras != nil {
+		for o := l.extras.ops; o != nil; o = o.next {
+			ops = append(ops, timed[activity.Op]{o.Start, uint64(o.Stream), &o.Op})
+		}
 	}
-	sortByTime(ops)
-	l.ops, j.dueOps = nil, ops
-	j.joinedOps -= len(ops)
+	if l.hasOp {
+		ops = append(ops, timed[activity.Op]{l.op.Start, uint64(l.op.Stream), &l.op})
+	}
+	if len(ops) > 1 {
+		slices.Reverse(ops)
+		sortByTime(ops)
+	}
+	j.dueOps = ops
 	return ops
 }
 
-func (j *joiner) recycleOp(o *op) {
-	*o = op{}
-	j.opPool.put(o)
-}
-
-// retire frees a launch that has been placed, unless more work may come for it.
-func (m *Mapper) retire(l *launch, mayGetMore bool) {
-	l.queued = false
+// retire empties a launch that has been placed.
+func (m *Mapper) retire(l *launch) {
+	if l.hasOp {
+		m.joinedOps--
+	}
 	if x := l.extras; x != nil {
+		for x.ops != nil {
+			o := x.ops
+			x.ops, *o = o.next, op{}
+			m.opPool.put(o)
+			m.joinedOps--
+		}
 		count := len(x.nested) + len(x.allocations)
 		m.pendingExtras -= count
-		x.nested, x.allocations = emptied(x.nested), x.allocations[:0]
-		if count > usualExtras {
-			l.extras = nil
+		if count <= usualExtras {
+			*x = extras{nested: emptied(x.nested), allocations: x.allocations[:0]}
+			m.extrasPool.put(x)
 		}
 	}
-	switch {
-	case l.lingers:
-	case mayGetMore && l.id != 0:
-		l.lingers = true
-		m.lingering = append(m.lingering, timed[launch]{at: m.now, value: l})
-	default:
-		m.free(l)
-	}
-}
-
-func (m *Mapper) expireLaunches() {
-	for len(m.lingering) > maxLingering || len(m.lingering) > 0 && m.now-m.lingering[0].at > 2*maxWait {
-		l := m.lingering[0].value
-		m.lingering[0].value, m.lingering = nil, m.lingering[1:]
-		if l.lingers = false; !l.queued {
-			m.free(l)
-		}
-	}
-}
-
-func (j *joiner) free(l *launch) {
-	j.table.remove(l)
-	extras := l.extras
-	*l = launch{}
-	l.extras = extras
-	j.launchPool.put(l)
+	l.parts = parts{}
 }

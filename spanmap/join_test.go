@@ -181,10 +181,11 @@ func TestLaunchesAreForgotten(t *testing.T) {
 		h.call("cudaGetDevice", i*10*us+2*us, i*10*us+3*us)
 		h.call("cudaGraphLaunch", i*10*us+3*us, i*10*us+4*us)
 	}
-	if s.deliver(sec, sec); s.table.size != maxLingering {
-		t.Errorf("%d launches are kept, want only the latest %d graph launches", s.table.size, maxLingering)
+	kept := func() int { return int(s.launches.tail-s.launches.head) + len(s.lingering.byID) }
+	if s.deliver(sec, sec); kept() != maxLingering {
+		t.Errorf("%d launches are kept, want only the latest %d graph launches", kept(), maxLingering)
 	}
-	if s.deliver(200*sec, 200*sec); s.table.size != 0 || len(s.threads) != 0 {
-		t.Errorf("%d launches and %d threads are kept for good", s.table.size, len(s.threads))
+	if s.deliver(200*sec, 200*sec); kept() != 0 || len(s.threads) != 0 {
+		t.Errorf("%d launches and %d threads are kept for good", kept(), len(s.threads))
 	}
 }

@@ -174,16 +174,11 @@ func (m *Mapper) lose(reason anomaly.Reason, n uint64) {
 }
 
 func (m *Mapper) backlog() int {
-	return len(m.launches) + m.joinedOps + len(m.rangeEvents) + m.pendingExtras + m.unswept
+	return m.launches.waiting + m.joinedOps + len(m.rangeEvents) + m.pendingExtras + m.unswept
 }
 
 func (m *Mapper) oldestPending() int64 {
-	oldest := m.latest
-	for _, l := range m.launches {
-		if l.at != never {
-			oldest = min(oldest, l.at)
-		}
-	}
+	oldest := min(m.latest, m.launches.firstDue())
 	for _, e := range m.rangeEvents {
 		oldest = min(oldest, e.at)
 	}
@@ -221,7 +216,7 @@ func (m *Mapper) settleSlice(until int64) {
 	m.sweep(min(until-skew, unplaced))
 	m.finishScopes()
 	m.sendRolling(false)
-	m.expireLaunches()
+	m.lingering.expire(m.now)
 	m.metrics.publish()
 	if until-m.tidied >= housekeepingPeriod {
 		m.tidy()
@@ -242,9 +237,11 @@ func (m *Mapper) replay(until int64) (unplaced int64) {
 		} else {
 			m.advance(launches[0].at)
 			m.place(launches[0].value)
+			m.retire(launches[0].value)
 			launches = launches[1:]
 		}
 	}
+	m.launches.closeUp()
 	m.payTabs()
 	return unplaced
 }
@@ -253,7 +250,8 @@ func (m *Mapper) replay(until int64) (unplaced int64) {
 func (m *Mapper) tidy() {
 	m.tidied = m.settled
 	m.forgetThreads()
-	m.launchPool.trim()
+	m.launches.spare.trim()
+	m.extrasPool.trim()
 	m.opPool.trim()
 	m.eventPool.trim()
 	m.treePool.trim()

@@ -16,69 +16,66 @@ const slowCall = int64(time.Millisecond)
 
 // place gives a launch's calls, operations and allocations to their owner.
 func (m *Mapper) place(l *launch) {
-	var more extras
-	if l.extras != nil {
-		more = *l.extras
+	var (
+		placed      owner
+		nested      []activity.Call
+		allocations []activity.Allocation
+	)
+	if x := l.extras; x != nil {
+		placed, nested, allocations = x.owner, x.nested, x.allocations
 	}
-	if !l.hasCall && l.ops == nil && len(more.allocations) == 0 {
-		m.retire(l, m.forced()) // A claim alone: CUPTI makes them even for calls it leaves out.
+	if !l.hasCall && !l.hasOp && len(allocations) == 0 {
+		m.linger(l, &placed, m.forced()) // A claim alone: CUPTI makes them even for calls it leaves out.
 		return
 	}
 	var called *label
 	if l.hasCall {
 		called = m.labels.ofCall(l.call.Name)
 	}
-	first := l.owner.scope == nil
+	first := placed.scope == nil
 	if first {
-		m.findOwner(l.call.Thread, l.call.Start, l.claim, &l.owner)
+		m.findOwner(l.call.Thread, l.call.Start, l.claim, &placed)
 	}
-	o := &l.owner
+	o := &placed
 	if o.scope.done {
-		o = new(m.reopen(*o))
+		o = new(m.reopen(placed))
 	}
 	o.scope.hold()
-	for i := range more.allocations {
-		m.placeAllocation(&more.allocations[i], o, first && o.scope.origin == nil)
+	for i := range allocations {
+		m.placeAllocation(&allocations[i], o, first && o.scope.origin == nil)
 	}
-	ops := m.takeOps(l)
+	ops := m.opsOf(l)
 	if first && l.hasCall {
 		if called.waits || waitedForCopy(&l.call, ops) {
 			o.scope.cpuWait += l.call.End - l.call.Start
 		}
-		m.placeCall(l, called, o)
+		if m.detail == DetailAll || l.call.End-l.call.Start >= slowCall {
+			m.keep(o, m.callItem(&l.call, called))
+		}
+		if m.detail == DetailAll {
+			o.span, placed.span = m.item.id, m.item.id // The call stands between range and operation.
+		}
 	}
 	if m.detail == DetailAll {
-		for i := range more.nested {
-			m.keep(o, m.callItem(&more.nested[i], m.labels.ofCall(more.nested[i].Name)))
+		for i := range nested {
+			m.keep(o, m.callItem(&nested[i], m.labels.ofCall(nested[i].Name)))
 		}
 	}
 	for _, due := range ops {
-		m.placeOp(&due.value.Op, l, o)
-		m.recycleOp(due.value)
+		m.placeOp(due.value, l, o)
 	}
 
 	m.release(o.scope)
 	// Nothing marks a graph's last node, and a launch with no operation may be owed one.
-	m.retire(l, l.hasCall && (called.launchesGraph || len(ops) == 0 && called.mayLaunch) || m.forced() && len(ops) == 0)
+	m.linger(l, &placed, l.hasCall && (called.launchesGraph || !l.hasOp && called.mayLaunch) || m.forced() && !l.hasOp)
 }
 
-func waitedForCopy(call *activity.Call, ops []timed[op]) bool {
+func waitedForCopy(call *activity.Call, ops []timed[activity.Op]) bool {
 	if len(ops) == 0 {
 		return false
 	}
 	last := ops[len(ops)-1].value
 	return last.Kind == activity.Memcpy && call.End >= last.End
-}
-
-func (m *Mapper) placeCall(l *launch, called *label, o *owner) {
-	switch {
-	case m.detail == DetailAll:
-		it := m.callItem(&l.call, called)
-		m.keep(o, it)
-		o.span, l.owner.span = it.id, it.id // The call stands between range and operation.
-	case l.call.End-l.call.Start >= slowCall:
-		m.keep(o, m.callItem(&l.call, called))
-	}
 }
 
 func (m *Mapper) callItem(c *activity.Call, called *label) *item {

@@ -1,0 +1,143 @@
+package spanmap
+
+import "slices"
+
+const chunkLaunches = 128
+
+// A ticket has all that is needed to leave a launch itself alone until it is due.
+type ticket struct {
+	due      int64 // forever once it has been taken
+	earliest int64 // start of its operations
+}
+
+func (t *ticket) taken() bool { return t.due == forever }
+
+type chunk struct {
+	tickets  [chunkLaunches]ticket
+	launches [chunkLaunches]launch
+}
+
+// A launchQueue holds launches in the order of first sight, and finds them by
+// correlation id. This is the hottest path there is, and a service comes to it with
+// cold caches. So launches lie side by side, in the order in which they will be read.
+type launchQueue struct {
+	chunks     []*chunk
+	spare      pool[chunk]
+	head, tail uint64 // positions, which only count up; 0 is none
+	waiting    int    // how many between them have not been taken
+
+	// Each bucket has the position of its latest launch, which has that of the one
+	// before. A chain ends where it passes the head, so nothing is ever unlinked.
+	buckets []uint64
+}
+
+func newLaunchQueue() launchQueue {
+	return launchQueue{head: chunkLaunches, tail: chunkLaunches, buckets: make([]uint64, 1024)}
+}
+
+func (q *launchQueue) at(position uint64) (*launch, *ticket) {
+	c, i := q.chunks[position/chunkLaunches-q.head/chunkLaunches], position%chunkLaunches
+	return &c.launches[i], &c.tickets[i]
+}
+
+// Ids mostly count up, so their low bits spread them perfectly and keep neighbours
+// in one cache line. Those that differ only in their high bits must not share a bucket.
+func (q *launchQueue) bucket(id uint64) *uint64 {
+	spread := id + (id>>20*0x9e3779b97f4a7c15)>>32
+	return &q.buckets[spread&uint64(len(q.buckets)-1)]
+}
+
+// find returns the waiting launch that goes by an id, or nil.
+func (q *launchQueue) find(id uint64) *launch {
+	for position := *q.bucket(id); position >= q.head; {
+		l, t := q.at(position)
+		if l.id == id && l.findable && !t.taken() {
+			return l
+		}
+		position = l.sameBucket
+	}
+	return nil
+}
+
+// add returns a new launch, due at once. Id 0 means unknown, and is never found.
+func (q *launchQueue) add(id uint64) *launch {
+	if q.tail-q.head >= uint64(len(q.buckets)) {
+		q.growBuckets()
+	}
+	if q.tail%chunkLaunches == 0 {
+		q.chunks = append(q.chunks, q.spare.get())
+	}
+	l, t := q.at(q.tail)
+	l.id, l.findable, l.ticket = id, id != 0, t
+	*t = ticket{never, forever}
+	q.link(l, q.tail)
+	q.tail++
+	q.waiting++
+	return l
+}
+
+func (q *launchQueue) link(l *launch, position uint64) {
+	if l.findable {
+		bucket := q.bucket(l.id)
+		l.sameBucket, *bucket = *bucket, position
+	}
+}
+
+func (q *launchQueue) growBuckets() {
+	q.buckets = make([]uint64, 4*len(q.buckets))
+	for position := q.head; position < q.tail; position++ {
+		l, _ := q.at(position)
+		q.link(l, position)
+	}
+}
+
+// take appends the launches due before until, and returns the earliest start among
+// the operations of the others. The caller empties their parts, and then calls closeUp.
+func (q *launchQueue) take(due []timed[launch], until int64) (_ []timed[launch], earliest int64) {
+	earliest = forever
+	for position := q.head; position < q.tail; position++ {
+		if l, t := q.at(position); t.due < until {
+			due = append(due, timed[launch]{t.due, l.id, l})
+			*t = ticket{forever, forever}
+			q.waiting--
+		} else {
+			earliest = min(earliest, t.earliest)
+		}
+	}
+	return due, earliest
+}
+
+// closeUp frees the room of what was taken. A straggler that would keep the queue
+// half empty goes to the back.
+func (q *launchQueue) closeUp() {
+	for q.head < q.tail {
+		if l, t := q.at(q.head); !t.taken() {
+			if q.tail-q.head < uint64(2*q.waiting+chunkLaunches) {
+				return
+			}
+			q.moveToBack(l)
+		}
+		if q.head++; q.head%chunkLaunches == 0 {
+			q.spare.put(q.chunks[0])
+			q.chunks = slices.Delete(q.chunks, 0, 1)
+		}
+	}
+}
+
+func (q *launchQueue) moveToBack(l *launch) {
+	moved := q.add(l.id)
+	moved.findable, moved.parts, *moved.ticket = l.findable, l.parts, *l.ticket
+	l.parts, l.findable = parts{}, false
+	q.waiting--
+}
+
+// firstDue returns the earliest time that any launch is waiting for.
+func (q *launchQueue) firstDue() int64 {
+	first := int64(forever)
+	for position := q.head; position < q.tail; position++ {
+		if _, t := q.at(position); t.due != never {
+			first = min(first, t.due)
+		}
+	}
+	return first
+}
