@@ -11,6 +11,10 @@ func (r *reader) readCall(row row) {
 	if !ok {
 		return
 	}
+	if end < start {
+		r.note(&r.untimed)
+		return
+	}
 	nameID := row.int("nameId")
 	name, ok := r.calls[nameID]
 	if !ok {
@@ -20,7 +24,7 @@ func (r *reader) readCall(row row) {
 	thread := row.int("globalTid")
 	p := r.process(thread)
 	p.Calls = append(p.Calls, timeline.Call{
-		Start: start, End: end, Thread: thread & idMask, Name: name,
+		Start: start, End: end, Thread: thread & idMask, Name: r.name(name),
 		Correlation: uint64(row.int("correlationId")), Status: row.uint32("returnValue"),
 	})
 }
@@ -48,7 +52,7 @@ func (r *reader) readKernel(row row) {
 		}
 	}
 	r.addOp(row, timeline.Shape{
-		Kind: activity.Kernel, Name: name,
+		Kind: activity.Kernel, Name: r.name(name),
 		Grid:         [3]uint32{row.uint32("gridX"), row.uint32("gridY"), row.uint32("gridZ")},
 		Block:        [3]uint32{row.uint32("blockX"), row.uint32("blockY"), row.uint32("blockZ")},
 		Registers:    uint16(row.int("registersPerThread")),
@@ -93,7 +97,7 @@ func (r *reader) readAllocation(row row) {
 	}
 	at, ok := row.time("start")
 	if !ok {
-		r.untimed++
+		r.note(&r.untimed)
 		return
 	}
 	bytes := row.int("bytes")

@@ -19,6 +19,8 @@ type database struct {
 	conn   *sqlite3.Conn
 	name   string
 	tables map[string]bool
+
+	lostTables bool // the list of tables is damaged, so there may have been more
 }
 
 var opened atomic.Uint64
@@ -45,21 +47,32 @@ func open(ctx context.Context, file *io.SectionReader) (*database, error) {
 		db.close()
 		return nil, err
 	}
+	db.lostTables = err != nil
 	return db, nil
+}
+
+// readHeader returns the size of a page, and that of the whole database if the
+// header gives it.
+func readHeader(file *io.SectionReader) (pageSize, size int64) {
+	const pageSizeAt, changesAt, pagesAt, validForAt, maxPageSize = 16, 24, 28, 92, 1 << 16
+	var header [100]byte
+	if _, err := file.ReadAt(header[:], 0); err != nil {
+		return maxPageSize, 0
+	}
+	if pageSize = int64(binary.BigEndian.Uint16(header[pageSizeAt:])); pageSize <= 1 {
+		pageSize = maxPageSize
+	}
+	field := func(at int) int64 { return int64(binary.BigEndian.Uint32(header[at:])) }
+	if field(changesAt) != field(validForAt) || pageSize&(pageSize-1) != 0 {
+		return pageSize, 0
+	}
+	return pageSize, pageSize * field(pagesAt)
 }
 
 // wholePages leaves out a page that was cut short, which SQLite would fill with
 // zeros and read as rows.
 func wholePages(file *io.SectionReader) *io.SectionReader {
-	const pageSizeOffset, maxPageSize = 16, 1 << 16
-	var field [2]byte
-	if _, err := file.ReadAt(field[:], pageSizeOffset); err != nil {
-		return file
-	}
-	size := int64(binary.BigEndian.Uint16(field[:]))
-	if size <= 1 {
-		size = maxPageSize
-	}
+	size, _ := readHeader(file)
 	return io.NewSectionReader(file, 0, max(file.Size()/size*size, min(size, file.Size())))
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
@@ -20,11 +21,40 @@ type reader struct {
 	strings map[int64]string
 	texts   map[int64]timeline.Text // of the strings in use
 	calls   map[int64]timeline.Text // the same, as names of API functions
-	untimed int
+	invalid map[timeline.Text]bool  // texts that were not UTF-8
 	err     error
+
+	at              place // the row being read
+	untimed, flawed tally
 
 	devices
 	nvtx
+}
+
+// A place is a row of a table, counted from 1.
+type place struct {
+	table string
+	row   int
+}
+
+func (p place) String() string { return fmt.Sprintf("row %d of %s", p.row, p.table) }
+
+// A tally counts a kind of flaw and remembers where it first showed.
+type tally struct {
+	count int
+	first place
+}
+
+func (r *reader) note(t *tally) {
+	if t.count++; t.count == 1 {
+		t.first = r.at
+	}
+}
+
+func (r *reader) warn(t tally, what string) {
+	if t.count > 0 {
+		r.out.Warnf("%s (%d, the first at %v)", what, t.count, t.first)
+	}
 }
 
 // Read reads an export.
@@ -35,26 +65,39 @@ func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording,
 			rec, err = nil, fmt.Errorf("the SQLite database is damaged: %v", cause)
 		}
 	}()
+	// SQLite notices a cut only if a query reaches it, and whole tables may be gone.
+	flaw := "damaged"
+	_, size := readHeader(file)
+	cut := size > file.Size()
+	if cut {
+		flaw = fmt.Sprintf("cut short at byte %d of %d", file.Size(), size)
+	}
 	db, err := open(ctx, file)
 	if err != nil {
-		return nil, fmt.Errorf("the SQLite database is damaged: %w", err)
+		return nil, fmt.Errorf("the SQLite database is %s, and cannot be opened (%w); export it again", flaw, err)
 	}
 	defer db.close()
 	switch {
 	case db.tables["StringTable"] && db.tables["CUPTI_ACTIVITY_KIND_RUNTIME"]:
 		return nil, timeline.ForeignError("this is a database of nvprof, which is not supported; record with Nsight Systems")
-	case !db.tables["StringIds"] && !db.tables["NVTX_EVENTS"]:
+	case !db.tables["StringIds"] && !db.tables["NVTX_EVENTS"] && !cut && !db.lostTables:
 		return nil, timeline.ForeignError("this SQLite database is not an Nsight Systems export: it has no StringIds table")
 	}
 
 	r := &reader{
 		out:     timeline.NewBuilder(),
 		strings: map[int64]string{}, texts: map[int64]timeline.Text{}, calls: map[int64]timeline.Text{},
-		nvtx: nvtx{domains: map[domainKey]timeline.Text{}, categories: map[categoryKey]string{}},
+		invalid: map[timeline.Text]bool{},
+		nvtx:    nvtx{domains: map[domainKey]timeline.Text{}, categories: map[categoryKey]string{}},
 	}
 	var damaged []string
+	if db.lostTables {
+		damaged = append(damaged, "the list of tables")
+	}
 	for _, table := range r.tables() {
+		r.at = place{table: table.name}
 		rows, err := db.each(table.name, func(row row) error {
+			r.at.row++
 			table.read(row)
 			return r.err
 		})
@@ -66,16 +109,17 @@ func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording,
 				damaged = append(damaged, place)
 			}
 		case err != nil:
-			return nil, fmt.Errorf("%w, in row %d of %s", err, rows, table.name)
+			return nil, fmt.Errorf("%w, in %v", err, r.at)
 		}
 	}
 	if damaged != nil {
-		where := strings.Join(damaged, ", ")
+		flaw += ", so reading stopped in " + strings.Join(damaged, ", ")
+	}
+	if r.out.CutShort = cut || damaged != nil; r.out.CutShort {
 		if len(r.out.Processes) == 0 {
-			return nil, fmt.Errorf("the SQLite database is damaged or cut short, and no event could be read (%s); export it again", where)
+			return nil, fmt.Errorf("no event could be read: the SQLite database is %s; export it again", flaw)
 		}
-		r.out.CutShort = true
-		r.out.Warnf("the database is damaged or cut short, so reading stopped in %s; export it again", where)
+		r.out.Warnf("the database is %s; export it again", flaw)
 	}
 	return r.finish(), nil
 }
@@ -104,10 +148,9 @@ func (r *reader) tables() []table {
 }
 
 func (r *reader) finish() *timeline.Recording {
-	if r.untimed > 0 {
-		r.out.Warnf("left out rows with no usable start or end (%d)", r.untimed)
-		r.out.Unreadable += uint64(r.untimed)
-	}
+	r.warn(r.flawed, "repaired names with invalid UTF-8")
+	r.warn(r.untimed, "left out rows with no usable start or end")
+	r.out.Unreadable += uint64(r.untimed.count)
 	for key, events := range r.out.Processes {
 		pid := key & idMask
 		events.Devices = r.devicesOf(pid)
@@ -141,7 +184,7 @@ func (r *reader) interval(row row) (start, end int64, ok bool) {
 	start, hasStart := row.time("start")
 	end, hasEnd := row.time("end")
 	if ok = hasStart && hasEnd; !ok {
-		r.untimed++
+		r.note(&r.untimed)
 	}
 	return start, end, ok
 }
@@ -151,7 +194,20 @@ func (r *reader) text(s string) timeline.Text {
 		r.err = timeline.ErrNameSize
 		return 0
 	}
-	return r.out.Text(s)
+	if utf8.ValidString(s) {
+		return r.out.Text(s)
+	}
+	text := r.out.Text(strings.ToValidUTF8(s, "\uFFFD"))
+	r.invalid[text] = true
+	return text
+}
+
+// name counts the current row if the name that it bears was repaired.
+func (r *reader) name(text timeline.Text) timeline.Text {
+	if r.invalid[text] {
+		r.note(&r.flawed)
+	}
+	return text
 }
 
 // lookup returns the string with an id.

@@ -2,6 +2,7 @@ package nsys
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -81,11 +82,19 @@ func TestOtherVersions(t *testing.T) {
 		line     string
 		warnings []string
 	}{
-		"no start time":   {"DROP TABLE TARGET_INFO_SESSION_START_TIME", timeline.DefaultOrigin, graph, []string{"does not say when"}},
-		"one numbering":   {"DROP TABLE TARGET_INFO_CUDA_DEVICE", origin, "device 0 First GPU-11111111-1111-1111-1111-111111111111", nil},
-		"fewer columns":   {"ALTER TABLE CUPTI_ACTIVITY_KIND_GRAPH_TRACE DROP COLUMN graphExecId", origin, "graph 1 100-200 on 0/13 graph=1", nil},
-		"Unix times":      {normalize + "DROP TABLE NVTX_EVENTS; DROP TABLE CUDA_GPU_MEMORY_USAGE_EVENTS", origin, graph, nil},
-		"no end":          {"UPDATE CUPTI_ACTIVITY_KIND_MEMSET SET end = NULL", origin, "loss unreadable_event 1", []string{"no usable start or end (1)"}},
+		"no start time": {"DROP TABLE TARGET_INFO_SESSION_START_TIME", timeline.DefaultOrigin, graph, []string{"does not say when"}},
+		"one numbering": {"DROP TABLE TARGET_INFO_CUDA_DEVICE", origin, "device 0 First GPU-11111111-1111-1111-1111-111111111111", nil},
+		"fewer columns": {"ALTER TABLE CUPTI_ACTIVITY_KIND_GRAPH_TRACE DROP COLUMN graphExecId", origin, "graph 1 100-200 on 0/13 graph=1", nil},
+		"Unix times":    {normalize + "DROP TABLE NVTX_EVENTS; DROP TABLE CUDA_GPU_MEMORY_USAGE_EVENTS", origin, graph, nil},
+		"no end":        {"UPDATE CUPTI_ACTIVITY_KIND_MEMSET SET end = NULL", origin, "loss unreadable_event 1", []string{"no usable start or end (1, the first at row 1 of CUPTI_ACTIVITY_KIND_MEMSET)"}},
+		"backwards": {
+			"UPDATE CUPTI_ACTIVITY_KIND_RUNTIME SET end = 1 WHERE rowid = 3; UPDATE NVTX_EVENTS SET end = 1 WHERE rowid = 1",
+			origin, "loss unreadable_event 2", []string{"(2, the first at row 3 of CUPTI_ACTIVITY_KIND_RUNTIME)"},
+		},
+		"invalid UTF-8": {
+			"UPDATE StringIds SET value = CAST(x'61ff' AS TEXT) WHERE id IN (4, 5)",
+			origin, "kernel 1 110-120 on 0/7 a\uFFFD graph=9", []string{"invalid UTF-8 (2, the first at row 2 of CUPTI_ACTIVITY_KIND_KERNEL)"},
+		},
 		"an endless view": {"DROP TABLE NVTX_EVENTS; CREATE VIEW NVTX_EVENTS AS WITH RECURSIVE n(start) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT * FROM n", origin, graph, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -110,6 +119,27 @@ func TestTruncatedExportGivesWhatIsLeft(t *testing.T) {
 		t.Errorf("got %d operations, want most of 1005", got)
 	}
 	timelinetest.WantWarnings(t, rec, "stopped in CUPTI_ACTIVITY_KIND_MEMSET after")
+}
+
+func TestNoCutGoesUnsaid(t *testing.T) {
+	// With this many tables, their list goes on in later pages.
+	var more strings.Builder
+	for i := range 30 {
+		fmt.Fprintf(&more, "CREATE TABLE unread_%d (%s);", i, strings.Repeat("x", 200))
+	}
+	for _, sql := range []string{nsystest.Export + more.String(), more.String() + nsystest.Export} {
+		content := nsystest.Database(t, sql)
+		for size := 512; size < len(content); size += 512 {
+			rec, err := readBytes(t, content[:size])
+			said := fmt.Sprint(err)
+			if err == nil && len(rec.Processes) > 0 {
+				said = fmt.Sprint(rec.Warnings)
+			}
+			if want := fmt.Sprintf("cut short at byte %d of %d", size, len(content)); !strings.Contains(said, want) {
+				t.Errorf("got %q, want %q", said, want)
+			}
+		}
+	}
 }
 
 func TestRefusals(t *testing.T) {

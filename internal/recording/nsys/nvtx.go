@@ -2,6 +2,8 @@ package nsys
 
 import (
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -52,10 +54,13 @@ func (r *reader) readDeclaration(row row) {
 	const maxCategory = 256
 	switch row.int("eventType") {
 	case domainCreate:
-		r.domains[domainOf(row)] = r.text(r.message(row))
+		r.domains[domainOf(row)] = r.name(r.text(r.message(row)))
 	case categoryName:
 		name := r.message(row)
-		r.categories[categoryKey{domainOf(row), row.int("category")}] = name[:min(len(name), maxCategory)]
+		if !utf8.ValidString(name) {
+			r.note(&r.flawed)
+		}
+		r.categories[categoryKey{domainOf(row), row.int("category")}] = strings.ToValidUTF8(name[:min(len(name), maxCategory)], "\uFFFD")
 	}
 }
 
@@ -65,11 +70,11 @@ func (r *reader) readRange(row row) {
 		return
 	}
 	start, ok := row.time("start")
-	if !ok {
-		r.untimed++
+	end, closed := row.time("end")
+	if !ok || kind != activity.Mark && closed && end < start {
+		r.note(&r.untimed)
 		return
 	}
-	end, closed := row.time("end")
 	if kind == activity.Mark {
 		end = start
 	} else if !closed {
@@ -79,7 +84,7 @@ func (r *reader) readRange(row row) {
 	p := r.process(thread)
 	p.Ranges = append(p.Ranges, timeline.Range{
 		Kind: kind, Start: start, End: end, Thread: thread & idMask, Order: uint32(len(p.Ranges)),
-		Name: r.text(r.message(row)), Domain: r.domains[domain],
+		Name: r.name(r.text(r.message(row))), Domain: r.domains[domain],
 		Attributes: r.out.AttributeSet(r.rangeAttributes(row, domain)...),
 	})
 }
