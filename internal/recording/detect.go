@@ -54,5 +54,8 @@ func checkJSON(head []byte) error {
 			return kind.err
 		}
 	}
+	if len(bytes.Trim(head, "\x00")) == 0 {
+		return errors.New("the file begins with nothing but zero bytes, as when a machine stops before its data reaches the disk")
+	}
 	return timeline.ForeignError("this is neither JSON from the PyTorch profiler nor an SQLite export from Nsight Systems")
 }

@@ -86,6 +86,7 @@ func TestOtherFilesAreNamed(t *testing.T) {
 		"":                                   "the file is empty",
 		"\xef\xbb\xbf \r\n":                  "the file is empty",
 		string(pack(nil)):                    "the file is empty",
+		"\x00\x00\x00":                       "nothing but zero bytes",
 		"name,time\nk,3\n":                   "neither JSON",
 		"{}":                                 "an empty object",
 		"[1, 2, 3]":                          "no trace events",

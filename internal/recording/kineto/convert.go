@@ -21,8 +21,9 @@ type converter struct {
 	names  map[string]*name
 	shapes map[string]timeline.AttributeSet
 
-	seen, recognised uint32 // trace events, and those of a PyTorch category
-	size             int    // of the current event's text
+	seen uint32 // trace events
+	size int    // of the current event's text
+	evidence
 
 	flawed, unknown, untimed, unpaired tally
 }
@@ -69,8 +70,8 @@ func (c *converter) add(e *event, text []byte, repaired bool) error {
 	c.seen++
 	c.size = len(text)
 	phase, kind := e.phase[0], categoryOf(e.cat)
-	if kind != ignored {
-		c.recognised++
+	if !c.certain {
+		c.weigh(e, kind)
 	}
 	switch {
 	case phase == 'B':

@@ -50,7 +50,7 @@ type event struct {
 	correlation, device, stream, bytes   []byte
 	registers, sharedMemory, grid, block []byte
 	inputShapes, deviceType              []byte
-	graphID, process                     []byte
+	graphID, process, externalID         []byte
 	collective                           collective
 }
 
@@ -89,6 +89,8 @@ func (e *event) parseArgs(s *scanner) {
 		switch string(s.key()) {
 		case "correlation":
 			e.correlation = s.scalar()
+		case "External id", "external id":
+			e.externalID = s.scalar()
 		case "device", "Device Id":
 			e.device = s.scalar()
 		case "stream":

@@ -21,7 +21,9 @@ type reader struct {
 	hasEventList bool
 	keys         []string // the first few at the top level, for saying what else this is
 	lost         tally
+	falseEnds    tally
 	truncated    bool
+	exhausted    bool // damage reaches to the end of the input
 }
 
 // A tally counts a kind of flaw and remembers where it first showed.
@@ -42,18 +44,12 @@ func Read(source io.Reader) (*timeline.Recording, error) {
 	r.converter = newConverter(&r.window)
 
 	var err error
-	switch r.next() {
-	case '{':
-		err = r.readDocument()
-	case '[':
-		err = r.readEvents()
-		// The format lets a writer leave a bare array open.
-		r.truncated = r.truncated && r.lost.count > 0
-	default:
+	first := r.next()
+	if first != '{' && first != '[' {
 		err = timeline.ForeignError("this is not JSON")
-	}
-	if err == nil && r.next() != 0 && r.isKineto() {
-		r.out.Warnf("ignored the text after the end of the trace, from %v; import each trace from a file of its own", r.place(0))
+	} else {
+		r.pos++
+		err = r.readTrace(first == '[')
 	}
 	if failure := r.failure(); failure != nil {
 		err = failure
@@ -69,10 +65,37 @@ func Read(source io.Reader) (*timeline.Recording, error) {
 	return r.finish(), nil
 }
 
-var nextKey = regexp.MustCompile(`,\s*("(?:traceEvents|baseTimeNanoseconds|distributedInfo|deviceProperties)")\s*:`)
+// readTrace reads all that follows the opening bracket.
+func (r *reader) readTrace(bare bool) error {
+	for inList := bare; ; inList = true {
+		if inList {
+			if err := r.readEvents(); err != nil {
+				return err
+			}
+		}
+		if !bare {
+			if err := r.readMembers(); err != nil {
+				return err
+			}
+		}
+		next := r.next()
+		if next == 0 || !r.hasEventList {
+			return nil
+		}
+		at := r.place(0)
+		if next == '[' || !r.seek(nextPart) || r.next() != '{' {
+			r.out.Warnf("ignored the text after the end of the trace, from %v; import each trace from a file of its own", at)
+			return nil
+		}
+		r.falseEnds.add(at)
+	}
+}
 
-func (r *reader) readDocument() error {
-	r.pos++
+// nextPart finds a key that matters, or an event: brackets in a broken string can
+// seem to end the list, or the whole trace, with most events still to come.
+var nextPart = regexp.MustCompile(`[,{]\s*("(?:traceEvents|baseTimeNanoseconds|distributedInfo|deviceProperties)")\s*:|(\{\s*"ph"\s*:)`)
+
+func (r *reader) readMembers() error {
 	for {
 		switch r.next() {
 		case '}':
@@ -84,15 +107,30 @@ func (r *reader) readDocument() error {
 		}
 		err := r.readMember()
 		if errors.Is(err, errSyntax) || errors.Is(err, errShort) {
-			r.meta.broken.add(r.place(0))
-			if !r.seek(nextKey) {
-				r.truncated = errors.Is(err, errShort)
-				return nil
-			}
-		} else if err != nil {
+			err = r.skipDamage(err)
+		}
+		if err != nil || r.exhausted {
 			return err
 		}
 	}
+}
+
+// skipDamage goes on from the next thing that can be read, after a member that could not.
+func (r *reader) skipDamage(cause error) error {
+	at := r.place(0)
+	found := r.seek(nextPart)
+	for found && r.next() == '{' {
+		if r.hasEventList {
+			r.falseEnds.add(at)
+			return r.readEvents()
+		}
+		found = r.seek(nextPart)
+	}
+	r.meta.broken.add(at)
+	if !found {
+		r.exhausted, r.truncated = true, errors.Is(cause, errShort)
+	}
+	return nil
 }
 
 func (r *reader) readMember() error {
@@ -104,6 +142,7 @@ func (r *reader) readMember() error {
 		r.keys = append(r.keys, fmt.Sprintf("%.40q", key))
 	}
 	if key == "traceEvents" && r.next() == '[' {
+		r.pos++
 		return r.readEvents()
 	}
 	_, _, err := r.scan(func(s *scanner) { r.meta.parse(key, s) })
@@ -111,18 +150,15 @@ func (r *reader) readMember() error {
 }
 
 // nextEvent finds where an event begins, or where the list ends.
-var nextEvent = regexp.MustCompile(`\}[\s,]*(\{\s*"|\]\s*[,}])`)
+var nextEvent = regexp.MustCompile(`\}[\s,]*(\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|s|bp)"\s*:|\]\s*(?:[,}]|$))`)
 
 func (r *reader) readEvents() error {
 	r.hasEventList = true
-	r.pos++
 	var e event
 	parse := func(s *scanner) {
 		e = event{}
 		e.parse(s)
-		// A name with JSON in it can close the event early, before its own quote.
-		closedEarly := !s.repair && !mayFollowEvent(s.data[s.pos:])
-		if closedEarly || s.pos == 0 {
+		if s.err == nil && (s.pos == 0 || !s.repair && closedEarly(&e, s)) {
 			s.fail(errSyntax)
 		}
 	}
@@ -150,17 +186,24 @@ func (r *reader) readEvents() error {
 	}
 }
 
-func mayFollowEvent(rest []byte) bool {
-	for _, c := range rest {
+// closedEarly reports whether JSON in a name has closed the event, before the name's own quote.
+func closedEarly(e *event, s *scanner) bool {
+	if e.ts == nil && e.pid == nil && s.nameAt > 0 && s.endOfUserName() >= s.pos {
+		return true
+	}
+	for _, c := range s.data[s.pos:] {
 		if c > ' ' {
-			return c == ',' || c == ']' || c == '{'
+			return c != ',' && c != ']' && c != '{'
 		}
 	}
-	return true
+	return false
 }
 
 func (r *reader) isKineto() bool {
-	return r.recognised > 0 || r.hasEventList && r.meta.fromKineto && !r.truncated && r.lost.count == 0
+	if r.meta.fromKineto {
+		return r.recognised || r.hasEventList && !r.truncated && r.lost.count == 0
+	}
+	return r.certain || r.recognised && r.foreignCategory == ""
 }
 
 func (r *reader) whyNot() error {
@@ -171,6 +214,9 @@ func (r *reader) whyNot() error {
 		return fmt.Errorf("the file is cut short at %v, before its first usable event", r.place(0))
 	case r.lost.count > 0 && r.seen == 0:
 		return fmt.Errorf("no event could be read: the JSON is not valid at %v", r.lost.first)
+	case r.recognised:
+		return timeline.ForeignError(fmt.Sprintf("this is a Chrome trace, but not from the PyTorch profiler: "+
+			"it has the category %.40q, and no correlation ids", r.foreignCategory))
 	case r.seen > 0:
 		return timeline.ForeignError("this is a Chrome trace, but not from the PyTorch profiler: it has no operators, CUDA calls or kernels")
 	case r.hasEventList:
@@ -194,6 +240,7 @@ func (r *reader) finish() *timeline.Recording {
 	}
 	r.out.CutShort = r.truncated || errors.Is(r.err, ErrDamaged)
 	r.warn(r.lost, "left out events that could not be read")
+	r.warn(r.falseEnds, "read on past broken text that seemed to end the events")
 	r.out.Unreadable += uint64(r.lost.count)
 	r.converter.finish()
 	for pid, events := range r.out.Processes {

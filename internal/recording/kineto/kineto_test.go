@@ -112,12 +112,32 @@ func TestSpellingsGiveTheSameResult(t *testing.T) {
 	}
 }
 
-func TestBareArrayMayStayOpen(t *testing.T) {
+func TestBareArrayThatStaysOpenIsCutShort(t *testing.T) {
 	const event = `{"ph":"X","cat":"kernel","name":"k","pid":2,"tid":"stream 7","ts":1700000000000001.047,"dur":2}`
-	for _, text := range []string{"[" + event + "]", "[" + event, "[" + event + ",\n"} {
-		rec := read(t, text)
+	for end, warnings := range map[string][]string{"]": nil, "": {"cut short at line 1 (byte 96)"}, ",\n": {"cut short at line 2 (byte 98)"}} {
+		rec := read(t, "["+event+end)
 		wantLines(t, rec, "process gpu.recording.format=kineto", "kernel 0 1047-3047 on 2/7 k")
-		timelinetest.WantWarnings(t, rec)
+		timelinetest.WantWarnings(t, rec, warnings...)
+	}
+}
+
+func TestOtherToolsKernelsAreNotTakenForOurs(t *testing.T) {
+	event := func(cat, args string) string {
+		return `{"cat":"` + cat + `","pid":1,"tid":1,"dur":5,"ts":3,"ph":"X","name":"k","args":{` + args + `}}`
+	}
+	onnx := "[" + event("Session", "") + "," + event("Kernel", `"stream":"7","op_name":"Conv"`) + "]"
+	_, err := Read(strings.NewReader(onnx))
+	if _, foreign := errors.AsType[timeline.ForeignError](err); !foreign || !strings.Contains(err.Error(), `the category "Session"`) {
+		t.Errorf("got %v", err)
+	}
+	for _, trimmed := range [][]string{
+		{event("Kernel", "")},
+		{event("kernel", ""), event("python_function", ""), event("overhead", "")},
+		{event("mine", ""), event("Kernel", `"correlation":1`)},
+		{event("mine", ""), event("Operator", `"External id":1`)},
+		{event("mine", ""), event("cpu_op", "")},
+	} {
+		read(t, "["+strings.Join(trimmed, ",")+"]")
 	}
 }
 
@@ -159,6 +179,51 @@ func TestBrokenNamesAreRepaired(t *testing.T) {
 			t.Errorf("%q was read as %+v", written, ranges)
 		}
 		timelinetest.WantWarnings(t, rec, "(2, the first at line 3 (byte 133))")
+	}
+}
+
+func TestNamesThatLookLikeJSON(t *testing.T) {
+	for _, name := range []string{
+		`[{"a": "b"}]`, `[{"a": "b"}, {"a": "c"}]`, `{"reqs": [{"a": "b"}]}`, `messages=[{"role": "user"}], y`,
+		`a"}]`, `a"}]}`, `a"}], "b": "c`, `a"}, {"b": "c`, `a", "b": 1}, {`, `run "ph" test`,
+		`{"id": "7", "s": "x"}`, `{"user": "bob", "id": 7}`, `{"op": "fwd", "args": [1]}`, `{"a": "b", "pid": 1, "tid": 2}`,
+		strings.Repeat(`"`, 300), "{" + strings.Repeat(`"k": "v", `, 1000) + "}",
+	} {
+		// The padding moves the name across the end of a window.
+		for padding := range 2 * firstWindow {
+			events := strings.Repeat(" ", padding) + interval("cpu_op", name, 1, 1, 0) + "," + interval("cpu_op", name, 1, 3, 0)
+			for _, text := range []string{trace(events), "[" + events + "]"} {
+				rec := read(t, text)
+				ranges := timelinetest.Replay(t, rec.Processes[0]).Ranges
+				if len(ranges) != 4 || ranges[0].Name != name || ranges[2].Name != name || rec.Partial || !strings.Contains(rec.Warnings[0], "their text (2,") {
+					t.Fatalf("%q was read as %+v, with %q", text, ranges, rec.Warnings)
+				}
+			}
+		}
+	}
+}
+
+func TestNoStringCostsTheEventsAfterIt(t *testing.T) {
+	pieces := []string{`"`, `}`, `]`, `, `, `{`, `"a": `, `"}]`, `"ph": "X"`}
+	places := []string{
+		interval("cpu_op", "%s", 1, 2, 0),
+		`{"ph": "f", "pid": 1, "tid": 1, "ts": 2, "name": "%s"}`,
+		`{"ph": "X", "cat": "cpu_op", "name": "op", "pid": 1, "tid": 1, "ts": 2, "dur": 1, "args": {"Call stack": "%s"}}`,
+	}
+	for i := range 1 << 12 {
+		written := pieces[i&7] + pieces[i>>3&7] + pieces[i>>6&7] + pieces[i>>9]
+		for _, place := range places {
+			events := interval("kernel", "a", 0, 1, 0) + "," + fmt.Sprintf(place, written) + "," + interval("kernel", "b", 0, 3, 0)
+			for _, text := range []string{trace(events), "[" + events + "]"} {
+				rec, operations := read(t, text), 0
+				for _, p := range rec.Processes {
+					operations += p.Operations()
+				}
+				if operations != 2 || text[0] == '{' && rec.Last() != origin+4000 {
+					t.Fatalf("%s gave %d operations, and %q", text, operations, rec.Warnings)
+				}
+			}
+		}
 	}
 }
 

@@ -12,6 +12,9 @@ import (
 // MaxDepth is how deeply the JSON within one event or metadata value may nest.
 const MaxDepth = 200
 
+// lookahead is how much of the text after a quote decides whether it ends a string.
+const lookahead = 256
+
 var (
 	errShort  = errors.New("the text ends too soon")
 	errSyntax = errors.New("not valid JSON")
@@ -34,6 +37,9 @@ type scanner struct {
 	// the document. It is for a second try at text that did not scan.
 	repair  bool
 	inArray bool
+
+	partial bool // the input may go on after data
+	nameAt  int  // the opening quote of the latest event name
 }
 
 func (s *scanner) fail(err error) {
@@ -191,15 +197,58 @@ func (s *scanner) valueEnd() *regexp.Regexp {
 
 // name is scalar for the name of an event.
 func (s *scanner) name() []byte {
-	if s.repair && s.peek() == '"' {
-		return s.repairString(endOfName)
+	if s.peek() != '"' {
+		return s.scalar()
 	}
-	return s.scalar()
+	if s.nameAt = s.pos; !s.repair {
+		return s.scalar()
+	}
+	if end := s.endOfUserName(); end > 0 {
+		s.pos = end + 1
+		return s.data[s.nameAt+1 : end]
+	}
+	if s.err != nil {
+		return nil
+	}
+	return s.repairString(endOfName)
+}
+
+// PyTorch begins an event with its phase, and follows every name that a user can
+// choose with the same three keys.
+var (
+	phaseKey      = regexp.MustCompile(`^"ph"\s*:\s*"\w"`)
+	afterUserName = regexp.MustCompile(`^"\s*,\s*"pid"\s*:[^,]+,\s*"tid"\s*:[^,]+,\s*"ts"\s*:`)
+)
+
+// endOfUserName finds the quote that closes the latest name, whatever the name
+// holds. It returns 0 if the event is not laid out as PyTorch does it.
+func (s *scanner) endOfUserName() int {
+	const maxQuotes = 1 << 14
+	data, previous := s.data, s.nameAt
+	if !bytes.Contains(data[:s.nameAt], []byte(`"ph"`)) {
+		return 0
+	}
+	for range maxQuotes {
+		n := bytes.IndexByte(data[previous+1:], '"')
+		i := previous + 1 + n
+		if s.partial && (n < 0 || i+lookahead > len(data)) {
+			s.fail(errShort)
+			return 0
+		}
+		switch text := data[i:min(i+lookahead, len(data))]; {
+		case n < 0, bytes.HasPrefix(text, []byte(`"ph"`)) && phaseKey.Match(text):
+			return 0
+		case bytes.HasPrefix(text, []byte(`"pid"`)) && previous > s.nameAt && afterUserName.Match(data[previous:i+len(text)]):
+			return previous
+		}
+		previous = i
+	}
+	return 0
 }
 
 // repairString reads a string that may hold bare quotes, or end in a backslash.
 func (s *scanner) repairString(end *regexp.Regexp) []byte {
-	const lookahead, maxQuotes = 256, 256
+	const maxQuotes = 256
 	data, start := s.data, s.pos+1
 	for i, quotes := start, 0; quotes < maxQuotes; i, quotes = i+1, quotes+1 {
 		n := bytes.IndexByte(data[i:], '"')

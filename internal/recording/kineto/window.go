@@ -96,13 +96,13 @@ func (w *window) next() byte {
 func (w *window) scan(parse func(*scanner)) (text []byte, repaired bool, err error) {
 	s := &w.scanner
 	for {
-		*s = scanner{data: w.data[w.pos:], repair: repaired}
+		*s = scanner{data: w.data[w.pos:], repair: repaired, partial: w.err == nil}
 		parse(s)
 		switch {
 		case s.err == nil:
 			w.pos += s.pos
 			return s.data[:s.pos], repaired, nil
-		case errors.Is(s.err, errShort) && w.fill():
+		case errors.Is(s.err, errShort) && (w.fill() || s.partial):
 		case w.failure() != nil:
 			return nil, false, w.failure()
 		case repaired || errors.Is(s.err, timeline.ErrLimit):
@@ -113,12 +113,12 @@ func (w *window) scan(parse func(*scanner)) (text []byte, repaired bool, err err
 	}
 }
 
-// seek moves to the first group of the next match, and reports whether it found one.
+// seek moves to the group that is part of the next match, and reports whether it found one.
 func (w *window) seek(pattern *regexp.Regexp) bool {
 	const overlap = 256
 	for {
 		if match := pattern.FindSubmatchIndex(w.data[w.pos:]); match != nil {
-			w.pos += match[2]
+			w.pos += max(match[2], match[len(match)-2]) // of two alternatives, the other is at -1
 			return true
 		}
 		w.pos = max(w.pos, len(w.data)-overlap)
