@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 )
 
 // A File is an output that takes its name only when it is committed. It does no
@@ -26,6 +27,8 @@ type File struct {
 	name   string // as the user gave it
 	file   *os.File
 	target string // what Commit replaces; empty for a stream
+
+	patience time.Duration // zero: for ever
 
 	mu  sync.Mutex
 	err error // the first failure, or fs.ErrClosed once finished
@@ -130,9 +133,35 @@ func isDescriptor(path string) bool {
 // take them back.
 func (f *File) IsStream() bool { return f.target == "" }
 
+// IsStream reports whether a File of that name would be a stream.
+func IsStream(name string) bool {
+	if name == "-" || name == "/dev/stdout" || name == "/dev/stderr" {
+		return true
+	}
+	info, err := os.Stat(name)
+	target, _ := followLinks(name) // Create reports a loop
+	return err == nil && (!info.Mode().IsRegular() || isDescriptor(target))
+}
+
+// SetPatience makes Write fail with os.ErrDeadlineExceeded once the reader of a
+// named pipe has taken nothing for that long. Call it before Write.
+func (f *File) SetPatience(d time.Duration) { f.patience = d }
+
+func (f *File) write(p []byte) (written int, err error) {
+	for f.patience > 0 && f.file.SetWriteDeadline(time.Now().Add(f.patience)) == nil {
+		n, err := f.file.Write(p[written:])
+		if written += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			_ = f.file.SetWriteDeadline(time.Time{}) // a standard stream has other writers
+			return written, err
+		}
+	}
+	n, err := f.file.Write(p[written:])
+	return written + n, err
+}
+
 // Write implements io.Writer. After it has failed, so does Commit.
 func (f *File) Write(p []byte) (int, error) {
-	n, err := f.file.Write(p)
+	n, err := f.write(p)
 	if err != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()

@@ -45,7 +45,7 @@ func newAgentCommand() *cobra.Command {
 		Use:   "agent",
 		Short: "Receive from CUDA programs that are started elsewhere, as a sidecar",
 		Long: `Agent is the receiving half of otelgpu run. It serves a Unix socket until it gets
-SIGINT or SIGTERM. To be traced, a program needs three variables:
+SIGINT, SIGTERM or SIGHUP. To be traced, a program needs three variables:
 
   CUDA_INJECTION64_PATH   the library that otelgpu library names or writes
   NVTX_INJECTION64_PATH   the same
@@ -76,9 +76,8 @@ func runAgent(cmd *cobra.Command, flags *agentFlags) error {
 	if socket == "" {
 		return usagef("agent needs the path of its socket, in --socket or %s", injection.SocketVariable)
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
+	ctx, release := untilStopped(cmd.Context())
+	defer release()
 	if !takesStdout(&flags.outputFlags) {
 		// Ctrl-C also ends a tee that reads our messages, and the files are still to be written.
 		signal.Ignore(syscall.SIGPIPE)

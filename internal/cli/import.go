@@ -1,19 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
 	"github.com/otelgpu/go-otelgpu/internal/rangename"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
@@ -86,9 +86,11 @@ func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 		return err
 	}
 
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
+	ctx, release := untilStopped(cmd.Context())
+	defer release()
+	if slices.ContainsFunc(flags.files(), func(name string) bool { return !atomicfile.IsStream(name) }) {
+		defer outliveReaders()()
+	}
 
 	title := filepath.Base(inputs[0].String())
 	if len(inputs) > 1 {
@@ -99,6 +101,7 @@ func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 		return err
 	}
 	defer im.pipeline.abort()
+	defer context.AfterFunc(ctx, im.pipeline.abort)() // at once, in case we are stuck on a pipe
 	im.steps = 2 * len(inputs)
 	if flags.now {
 		im.importShifted(ctx, inputs)
@@ -230,11 +233,12 @@ func (im *importer) finish(ctx context.Context) error {
 	switch {
 	case im.stopped(ctx):
 		return im.pipeline.giveUp(ctx)
-	case im.imported == 0 && im.failed == 1:
-		return exitStatus(statusFailed) // the cause has been said
+	case im.imported == 0 && im.failed == 1: // the cause has been said
+		return cmp.Or[error](im.pipeline.untouched(), exitStatus(statusFailed))
 	case im.imported == 0:
-		return errors.New("found no recording that could be imported")
+		return errors.Join(errors.New("found no recording that could be imported"), im.pipeline.untouched())
 	}
+	im.pipeline.incomplete = im.failed > 0
 	err := im.pipeline.finish(ctx)
 	if err == nil && im.pipeline.toBackend && im.oldest > oldAge {
 		remedy := "import again with --now, or widen the search's time range"
@@ -244,7 +248,7 @@ func (im *importer) finish(ctx context.Context) error {
 		im.console.printf("warning: some spans are %s old, and backends hide or refuse old spans; %s", age(im.oldest), remedy)
 	}
 	if im.failed > 0 {
-		err = errors.Join(err, fmt.Errorf("%d of %d files could not be imported", im.failed, im.failed+im.imported))
+		err = errors.Join(fmt.Errorf("%d of %d files could not be imported", im.failed, im.failed+im.imported), err)
 	}
 	return err
 }

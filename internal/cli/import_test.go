@@ -88,6 +88,48 @@ func TestFailedImportKeepsOldFiles(t *testing.T) {
 	}
 }
 
+func TestPartlyFailedImportReplacesNoFile(t *testing.T) {
+	good := writeFile(t, t.TempDir(), "good.json", smallTrace(t, 0))
+	receiver := startReceiver(t)
+	receiver.SetFaults(otlptest.Faults{Code: codes.Unauthenticated})
+	causes := map[string][]string{
+		"1 of 2 files":            {good + ".missing"},
+		"refused the credentials": {"--endpoint", receiver.GRPCEndpoint()},
+	}
+	if _, err := os.Stat("/dev/full"); err == nil {
+		causes["no space left"] = []string{"--chrome", "/dev/full"}
+	}
+	for message, args := range causes {
+		folder := t.TempDir()
+		output, page := writeFile(t, folder, "out", []byte("old")), writeFile(t, folder, "page", []byte("old"))
+		execute(t, nil, append([]string{"import", "--output", output, "--html", page, good}, args...)...).
+			want(t, statusFailed, message, output+" was left as it was", page+" was left as it was")
+		if left, _ := os.ReadDir(folder); len(left) != 2 || readFile(t, output) != "old" || readFile(t, page) != "old" {
+			t.Errorf("%s: the folder now holds %v", message, left)
+		}
+	}
+}
+
+func TestFullDiskIsSaidOnce(t *testing.T) {
+	if _, err := os.Stat("/dev/full"); err != nil {
+		t.Skip("this system has no /dev/full")
+	}
+	for _, flag := range []string{"--output", "--html", "--chrome"} {
+		got := execute(t, bytes.NewReader(smallTrace(t, 0)), "import", flag, "/dev/full", "-").want(t, statusFailed)
+		if want := "otelgpu: cannot write \"/dev/full\": no space left on device\n"; got.stderr != want {
+			t.Errorf("%s gave %q, want %q", flag, got.stderr, want)
+		}
+	}
+}
+
+func TestZeroFilledRankIsNoBystander(t *testing.T) {
+	folder := t.TempDir()
+	writeFile(t, folder, "rank0.json", smallTrace(t, 0))
+	writeFile(t, folder, "rank1.pt.trace.json", make([]byte, 4096))
+	writeFile(t, folder, "weights.bin", make([]byte, 4096))
+	execute(t, nil, "import", folder).want(t, statusFailed, "zero bytes", "1 of 2 files")
+}
+
 func TestStandardInputIsNotWrittenOver(t *testing.T) {
 	content := smallTrace(t, 0)
 	path := writeFile(t, t.TempDir(), "trace.json", content)

@@ -1,13 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"os"
 	"slices"
 	"sync"
 
@@ -34,6 +30,8 @@ type pipeline struct {
 	html       *atomicfile.File
 	chrome     *atomicfile.File
 
+	incomplete bool // some input is missing, so the result is to replace no file
+
 	mu         sync.Mutex
 	operations uint64         // of the consumers that are closed
 	unsampled  uint64         // of those operations
@@ -53,6 +51,7 @@ type pipelineOptions struct {
 type export struct {
 	*otlp.Exporter
 	destination string
+	file        string // as the flag gives it; empty for a backend
 }
 
 // openPipeline opens every destination, so that a wrong one fails before any work.
@@ -97,7 +96,7 @@ func (p *pipeline) openBackend(ctx context.Context) error {
 		return err
 	}
 	p.toBackend = true
-	p.addExport(ctx, destination, endpoint.String())
+	p.addExport(ctx, destination, export{destination: endpoint.String()})
 	return nil
 }
 
@@ -107,7 +106,7 @@ func (p *pipeline) openFiles(ctx context.Context) (err error) {
 		if err != nil {
 			return fmt.Errorf("--output: %w", err)
 		}
-		p.addExport(ctx, destination, outputName(name))
+		p.addExport(ctx, destination, export{destination: outputName(name), file: name})
 	}
 	if name := p.flags.html; name != "" {
 		if p.html, err = atomicfile.Create(name); err != nil {
@@ -129,13 +128,14 @@ func outputName(name string) string {
 	return name
 }
 
-func (p *pipeline) addExport(ctx context.Context, destination otlp.Destination, name string) {
+func (p *pipeline) addExport(ctx context.Context, destination otlp.Destination, e export) {
 	opts := otlp.Options{OnError: func(err error) { p.console.printf("warning: %v", err) }}
 	if p.live {
-		p.exports = append(p.exports, export{otlp.NewLive(destination, opts), name})
+		e.Exporter = otlp.NewLive(destination, opts)
 	} else {
-		p.exports = append(p.exports, export{otlp.NewBlocking(ctx, destination, opts), name})
+		e.Exporter = otlp.NewBlocking(ctx, destination, opts)
 	}
+	p.exports = append(p.exports, e)
 }
 
 // failed reports whether a destination has given up, so that going on is pointless.
@@ -153,89 +153,4 @@ func (p *pipeline) abort() {
 			file.Abort()
 		}
 	}
-}
-
-// giveUp ends a run that could not finish, and says how far it got. Files that were
-// there before stay as they were.
-func (p *pipeline) giveUp(ctx context.Context) error {
-	var errs []error
-	for i, e := range p.exports {
-		if e.Err() != nil && ctx.Err() == nil {
-			errs = append(errs, e.Shutdown(ctx))
-			continue
-		}
-		e.Abort()
-		if stats := e.Stats(); i == 0 && p.toBackend {
-			errs = append(errs, fmt.Errorf("%d of the %d spans made so far were delivered to %s", stats.Delivered, stats.Made, e.destination))
-		}
-	}
-	p.abort()
-	if ctx.Err() != nil {
-		errs = slices.Insert(errs, 0, errors.New("interrupted"))
-	}
-	for _, name := range p.flags.files() {
-		if info, err := os.Stat(name); name != "-" && (err != nil || info.Mode().IsRegular()) {
-			errs = append(errs, fmt.Errorf("%s was not written", name))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// finish delivers what is left, writes the reports, and says what went where and
-// what was amiss. All consumers must be closed.
-func (p *pipeline) finish(ctx context.Context) error { return p.finishApart(ctx, ctx) }
-
-// finishApart is finish for a backend that may be given up on before the files are.
-func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.console.endProgress()
-
-	var errs []error
-	for i, e := range p.exports {
-		within := ctx
-		if i == 0 && p.toBackend {
-			within = backendCtx
-		}
-		err := e.Shutdown(within)
-		stats := e.Stats()
-		p.anomalies.Merge(stats.Anomalies)
-		if errs = append(errs, err); err == nil {
-			p.console.printf("%s for %s went to %s", plural(stats.Delivered, "span"), plural(p.operations, "GPU operation"), e.destination)
-		}
-	}
-	errs = append(errs,
-		p.writeTimeline(ctx, p.html, p.flags.html, func(w io.Writer) error { return p.report.WriteHTML(w, p.anomalies) }),
-		p.writeTimeline(ctx, p.chrome, p.flags.chrome, p.report.WriteChrome))
-
-	if p.unsampled > 0 {
-		p.console.printf("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
-			p.unsampled, plural(p.operations, "GPU operation"))
-	}
-	if p.reportText {
-		width := terminalWidth(p.text)
-		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
-		return p.report.WriteText(p.text, p.anomalies, style)
-	}
-	if p.report != nil && p.report.Omitted() > 0 {
-		p.console.printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", report.DefaultMaxEvents, p.report.Omitted())
-	}
-	for _, reason := range slices.Sorted(maps.Keys(p.anomalies)) {
-		p.console.printf("%s", anomaly.Reason(reason).Describe(p.anomalies[reason]))
-	}
-	return errors.Join(errs...)
-}
-
-func (p *pipeline) writeTimeline(ctx context.Context, file *atomicfile.File, name string, write func(io.Writer) error) error {
-	if file == nil {
-		return nil
-	}
-	buffered := bufio.NewWriterSize(file, 64<<10)
-	for _, step := range []func() error{ctx.Err, func() error { return write(buffered) }, buffered.Flush, ctx.Err, file.Commit} {
-		if err := step(); err != nil {
-			return fmt.Errorf("%s was not written: %w", outputName(name), err)
-		}
-	}
-	p.console.printf("a timeline of %s went to %s", plural(p.operations, "GPU operation"), outputName(name))
-	return nil
 }

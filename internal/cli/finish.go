@@ -1,0 +1,223 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
+	"github.com/otelgpu/go-otelgpu/internal/report"
+)
+
+var errStalled = fmt.Errorf("its reader took nothing for %v", lastExportTime)
+
+// giveUp ends a run that could not finish, and says how far it got. Files that were
+// there before stay as they were.
+func (p *pipeline) giveUp(ctx context.Context) error {
+	var errs []error
+	if ctx.Err() != nil {
+		errs = append(errs, errors.New("interrupted"))
+	}
+	for _, e := range p.exports {
+		switch failed := e.Err() != nil && ctx.Err() == nil; {
+		case failed && e.file != "":
+			errs = append(errs, e.Err())
+		case failed:
+			errs = append(errs, e.explain(e.Shutdown(ctx)))
+		case e.file == "":
+			e.Abort()
+			stats := e.Stats()
+			errs = append(errs, fmt.Errorf("%d of the %d spans made so far were delivered to %s", stats.Delivered, stats.Made, e.destination))
+		}
+	}
+	p.abort()
+	return errors.Join(append(errs, p.untouched())...)
+}
+
+// untouched says what became of each file, in a run that wrote none.
+func (p *pipeline) untouched() error {
+	var errs []error
+	for _, name := range p.flags.files() {
+		errs = append(errs, notWritten(name))
+	}
+	return errors.Join(errs...)
+}
+
+// explain says whose error it is, unless the error does.
+func (e export) explain(err error) error {
+	if err == nil || strings.Contains(err.Error(), e.destination) {
+		return err
+	}
+	return fmt.Errorf("%s: %w", e.destination, err)
+}
+
+// notWritten says what became of a file that was discarded. Of a stream there is nothing to say.
+func notWritten(name string) error {
+	switch {
+	case atomicfile.IsStream(name):
+		return nil
+	case wouldReplace(name):
+		return fmt.Errorf("%s was left as it was", name)
+	}
+	return fmt.Errorf("%s was not written", name)
+}
+
+func wouldReplace(name string) bool {
+	_, err := os.Stat(name)
+	return err == nil && !atomicfile.IsStream(name)
+}
+
+// A draft is a file that has been written, and has yet to take its name.
+type draft struct {
+	name, content string
+	err           error // from writing
+	broken        bool  // it cannot be committed
+	commit        func() error
+}
+
+// finish delivers what is left, writes the reports, and says what went where and
+// what was amiss. All consumers must be closed.
+func (p *pipeline) finish(ctx context.Context) error { return p.finishApart(ctx, ctx) }
+
+// finishApart is finish for a backend that may be given up on before the files are.
+func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.console.endProgress()
+
+	// No file takes its name before all that can fail has been tried.
+	var backendErr error
+	var drafts []draft
+	lost := anomaly.Counts{}
+	for _, e := range p.exports {
+		if e.file != "" {
+			drafts = append(drafts, p.draftSpans(ctx, e))
+		} else if backendErr = e.explain(e.Shutdown(backendCtx)); backendErr == nil {
+			p.console.printf("%s went to %s", p.delivered(e), e.destination)
+		}
+		if e.file == "" || e.Err() == nil { // The remedies are not for a file that broke.
+			for reason, count := range e.Stats().Anomalies {
+				lost[reason] = max(lost[reason], count) // Each was given the same spans.
+			}
+		}
+	}
+	p.anomalies.Merge(lost)
+	if p.html != nil {
+		drafts = append(drafts, p.draftTimeline(ctx, p.html, p.flags.html, func(w io.Writer) error { return p.report.WriteHTML(w, p.anomalies) }))
+	}
+	if p.chrome != nil {
+		drafts = append(drafts, p.draftTimeline(ctx, p.chrome, p.flags.chrome, p.report.WriteChrome))
+	}
+	if ctx.Err() != nil {
+		return p.giveUp(ctx)
+	}
+	err := errors.Join(backendErr, p.commit(drafts, p.incomplete || backendErr != nil))
+	p.abort()
+	return errors.Join(err, p.summarize())
+}
+
+// commit puts drafts in place. An import that has failed replaces no file, as it can
+// be repeated; a live run cannot.
+func (p *pipeline) commit(drafts []draft, failed bool) error {
+	failed = failed || slices.ContainsFunc(drafts, func(d draft) bool { return d.err != nil })
+	var errs []error
+	for _, d := range drafts {
+		errs = append(errs, d.err)
+		if d.broken || failed && !p.live && wouldReplace(d.name) {
+			errs = append(errs, notWritten(d.name))
+		} else if err := d.commit(); err != nil {
+			errs, failed = append(errs, err, notWritten(d.name)), true
+		} else {
+			p.console.printf("%s went to %s", d.content, outputName(d.name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p *pipeline) delivered(e export) string {
+	return plural(e.Stats().Delivered, "span") + " for " + plural(p.operations, "GPU operation")
+}
+
+func (p *pipeline) draftSpans(ctx context.Context, e export) draft {
+	d := draft{name: e.file, commit: func() error {
+		err := e.Shutdown(ctx)
+		return cmp.Or(e.Err(), err)
+	}}
+	switch err := p.flush(ctx, e); {
+	case errors.Is(err, errStalled):
+		e.Abort()
+		stats := e.Stats()
+		d.err, d.broken = fmt.Errorf("gave up on %s after %d of %d spans: %w", e.destination, stats.Delivered, stats.Made, err), true
+	case e.Err() != nil:
+		d.err, d.broken = e.Err(), true
+	default:
+		d.err = e.explain(err)
+	}
+	d.content = p.delivered(e)
+	return d
+}
+
+// flush waits for the spans of a file. A live run must end even if the reader of a pipe has stopped.
+func (p *pipeline) flush(ctx context.Context, e export) error {
+	if !p.live || !atomicfile.IsStream(e.file) {
+		return e.Flush(ctx)
+	}
+	for {
+		before := e.Stats().Queued
+		limited, cancel := context.WithTimeout(ctx, lastExportTime)
+		err := e.Flush(limited)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if e.Stats().Queued == before {
+			return errStalled
+		}
+	}
+}
+
+func (p *pipeline) draftTimeline(ctx context.Context, file *atomicfile.File, name string, write func(io.Writer) error) draft {
+	if p.live {
+		file.SetPatience(lastExportTime)
+	}
+	buffered := bufio.NewWriterSize(file, 64<<10)
+	err := ctx.Err()
+	if err == nil {
+		err = write(buffered)
+	}
+	if err == nil {
+		err = buffered.Flush()
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("gave up on %s: %w", outputName(name), errStalled)
+	}
+	return draft{name: name, content: "a timeline of " + plural(p.operations, "GPU operation"), err: err, broken: err != nil, commit: file.Commit}
+}
+
+// summarize prints the report, or with none, what was amiss.
+func (p *pipeline) summarize() error {
+	if p.unsampled > 0 {
+		p.console.printf("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
+			p.unsampled, plural(p.operations, "GPU operation"))
+	}
+	if p.reportText {
+		width := terminalWidth(p.text)
+		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
+		return p.report.WriteText(p.text, p.anomalies, style)
+	}
+	if p.report != nil && p.report.Omitted() > 0 {
+		p.console.printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", report.DefaultMaxEvents, p.report.Omitted())
+	}
+	for _, reason := range slices.Sorted(maps.Keys(p.anomalies)) {
+		p.console.printf("%s", anomaly.Reason(reason).Describe(p.anomalies[reason]))
+	}
+	return nil
+}
