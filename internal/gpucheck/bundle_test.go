@@ -3,12 +3,12 @@
 package main
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -43,9 +43,12 @@ func TestBundle(t *testing.T) {
 
 	t.Run("two GPUs", func(t *testing.T) {
 		t.Parallel()
-		libs := cudasim.ForTest(t, cudasim.Config{Settings: cudasim.Settings{cudasim.Devices: 2, cudasim.LaunchAPI: cudasim.ViaBoth, cudasim.KernelNanos: 100}})
+		// NVIDIA's libraries refuse the simulated driver, which passes only if it is too old for them.
+		libs := cudasim.ForTest(t, cudasim.Config{Settings: cudasim.Settings{
+			cudasim.Devices: 2, cudasim.LaunchAPI: cudasim.ViaBoth, cudasim.KernelNanos: 100, cudasim.DriverVersion: 12080,
+		}})
 		path := strings.Join([]string{libs.Dir, filepath.Dir(libs.CUPTI), standInRuntime(t, libs)}, ":")
-		out, summary, err := runBundle(t, bundle, append(libs.Env, "LD_LIBRARY_PATH="+path))
+		results, summary, err := runBundle(t, bundle, append(libs.Env, "LD_LIBRARY_PATH="+path), "--short")
 		if err != nil {
 			t.Error(err)
 		}
@@ -59,17 +62,23 @@ func TestBundle(t *testing.T) {
 			"CUDA_VISIBLE_DEVICES=1,0: DEVICE record 0 is Simulated GPU (otelgpu), GPU-51300001",
 			"holds     every graph node is reported with its times: 20000 of 20000",
 			"holds     a forked child exits at once, and its parent is still traced: 20 of 20",
-			"Not run:\n  all checks with CUPTI 12", "\n  going past 25000000 graph nodes", "\n  torch.profiler, which needs",
+			"observed  with a kernel always in flight, from a kernel's end to the export of its span: least",
+			"holds     CUDA events time a scope",
+			"holds     device metrics have the UUID of CUDA's GPU 1 as hw.id",
+			"Not run:\n  all checks with the bundle's CUPTI 12, as the driver is too old", "\n  going past 25000000 graph nodes", "\n  torch.profiler, which needs",
 			"This was the CUDA simulator, not a GPU: every figure",
 			"Every step that ran passed")
-		checkFixtures(t, filepath.Join(out, "machine"))
+		checkFixtures(t, filepath.Join(results, "machine"))
+		if out, _ := os.ReadFile(filepath.Join(results, "machine", "no-gpu.out")); !strings.Contains(string(out), "launcher: cuInit") {
+			t.Errorf("the launcher's output was saved as %q", out)
+		}
 	})
 
 	t.Run("one GPU whose CUPTI is not as assumed", func(t *testing.T) {
 		t.Parallel()
 		libs := cudasim.ForTest(t, cudasim.Config{Settings: cudasim.Settings{cudasim.DropEvery: 5, cudasim.KernelNanos: 100}})
-		_, summary, err := runBundle(t, bundle, append(libs.Env, "OTELGPU_CUPTI_PATH="+libs.CUPTI))
-		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 {
+		_, summary, err := runBundle(t, bundle, append(libs.Env, "OTELGPU_CUPTI_PATH="+libs.CUPTI), "--short")
+		if !exitedWith(1, err) {
 			t.Errorf("got %v, want exit status 1", err)
 		}
 		wantPhrases(t, summary,
@@ -80,7 +89,7 @@ func TestBundle(t *testing.T) {
 
 	t.Run("no GPU", func(t *testing.T) {
 		t.Parallel()
-		_, summary, err := runBundle(t, bundle, cudasim.Env(t, cudasim.Config{Settings: cudasim.Settings{cudasim.Devices: 0}}))
+		_, summary, err := runBundle(t, bundle, cudasim.Env(t, cudasim.Config{Settings: cudasim.Settings{cudasim.Devices: 0}}), "--short")
 		if err == nil {
 			t.Error("the bundle passed")
 		}
@@ -97,22 +106,32 @@ func standInRuntime(t *testing.T, libs *cudasim.Libraries) (folder string) {
 }
 
 // runBundle gives the script a few standard tools, and no Go, compiler, Python or cache.
-func runBundle(t *testing.T, bundle string, env []string) (out, summary string, err error) {
+// It returns a folder with what results.tar.gz holds.
+func runBundle(t *testing.T, bundle string, env []string, args ...string) (results, summary string, err error) {
 	tools := t.TempDir()
-	for _, name := range strings.Fields("date dirname grep head mkdir sed sort tee timeout uname") {
+	for _, name := range strings.Fields("date dirname grep gzip head mkdir mktemp mv rm sed sort tar tee timeout uname") {
 		if err := os.Symlink(testenv.Program(t, name, "coreutils"), filepath.Join(tools, name)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	out = filepath.Join(t.TempDir(), "the results")
-	cmd := exec.CommandContext(t.Context(), filepath.Join(bundle, "run.sh"), "--short")
-	cmd.Env = append(slices.Clone(env), "OUT="+out, "PATH="+tools, "HOME=/nonexistent", "XDG_CACHE_HOME=")
+	out, scratch := filepath.Join(t.TempDir(), "the results"), t.TempDir()
+	cmd := exec.CommandContext(t.Context(), filepath.Join(bundle, "run.sh"), args...)
+	cmd.Env = append(slices.Clone(env), "OUT="+out, "TMPDIR="+scratch, "PATH="+tools, "HOME=/nonexistent", "XDG_CACHE_HOME=")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // for a step that kills the whole run
 	printed, err := cmd.CombinedOutput()
 	t.Logf("%s", printed)
 	if saved, _ := os.ReadFile(filepath.Join(out, "summary.txt")); string(saved) != string(printed) {
 		t.Error("summary.txt is not what was printed")
 	}
-	return out, string(printed), err
+	if files, _ := os.ReadDir(out); len(files) != 2 {
+		t.Errorf("$OUT has %v, want the summary and the archive", files)
+	}
+	if left, _ := os.ReadDir(scratch); len(left) > 0 && cmd.ProcessState.Exited() {
+		t.Errorf("the script left %v behind", left)
+	}
+	results = t.TempDir()
+	must(t, "tar", "-xzf", filepath.Join(out, "results.tar.gz"), "-C", results)
+	return results, string(printed), err
 }
 
 func wantPhrases(t *testing.T, text string, phrases ...string) {

@@ -124,3 +124,25 @@ func lateAttach() error {
 	assume("devices are described after a late attach", len(rec.Devices) > 0, "%v", rec.Devices)
 	return nil
 }
+
+// deviceMetrics looks for each GPU in the metrics by the UUID that its spans have.
+func deviceMetrics() error {
+	out, err := start(nil, "readnvml")
+	if err := errors.Join(err, cuda.Init()); err != nil {
+		quote("nvml", out)
+		return err
+	}
+	file := save("nvml", out)
+	list, err := cuda.Devices()
+	for _, d := range list {
+		var names []string
+		for line := range strings.Lines(out) {
+			if fields := strings.Fields(line); len(fields) > 1 && fields[0] == d.UUID.String() {
+				names = append(names, fields[1])
+			}
+		}
+		assume(fmt.Sprintf("device metrics have the UUID of CUDA's GPU %d as hw.id", d.Ordinal), len(names) > 0,
+			"%v has %v; the values are in %s", d.UUID, slices.Compact(names), file)
+	}
+	return err
+}

@@ -1,7 +1,7 @@
 // Command gpucheck puts otelgpu's assumptions about CUPTI to a real GPU. It is part
 // of the archive that scripts/gpu-bundle makes, whose run.sh starts it.
 //
-//	gpucheck [-short] EXPERIMENT
+//	gpucheck [-short] [-soak DURATION] EXPERIMENT
 //
 // CUPTI's state belongs to the process, so each experiment needs a run of its own.
 // It prints what it observed, and saves the capture stream, which has CUPTI's records

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/capture"
 	"github.com/otelgpu/go-otelgpu/internal/cuda"
@@ -39,10 +40,28 @@ func start(env []string, program string, args ...string) (string, error) {
 	return string(out), err
 }
 
-// quote shows the start of what a program printed.
-func quote(out string) {
+// exitedWith reports whether a program failed with a status of its own choice, and not by a signal.
+func exitedWith(status int, err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == status
+}
+
+// save keeps all that a program printed, and returns the file's name.
+func save(name, out string) string {
+	name += ".out"
+	broke(os.WriteFile(name, []byte(out), 0o644))
+	return name
+}
+
+// quote saves what a program printed, and shows its start and its end.
+func quote(name, out string) {
+	const each = 10
+	file := save(name, out)
 	lines := strings.FieldsFunc(out, func(r rune) bool { return r == '\n' })
-	for _, line := range lines[:min(len(lines), 15)] {
+	if len(lines) > 2*each {
+		lines = slices.Replace(lines, each, len(lines)-each, "[more in "+file+"]")
+	}
+	for _, line := range lines {
 		say("", "| %s", line)
 	}
 }
@@ -58,7 +77,7 @@ func runTraced(name string, env []string, command ...string) tracedRun {
 	var run tracedRun
 	output := name + ".jsonl"
 	run.out, run.err = start(env, "otelgpu", append([]string{"run", "--detail=all", "--output", output, "--"}, command...)...)
-	quote(run.out)
+	quote(name, run.out)
 	if file, err := os.Open(output); err == nil {
 		defer file.Close()
 		run.spans, err = otlptest.ReadLines(file)
@@ -72,6 +91,15 @@ func (run tracedRun) kernels(word string) (n int64) {
 	for _, s := range run.spans {
 		if s.Attributes.Text(string(attr.Type)) == "kernel" && strings.Contains(strings.ToLower(s.Attributes.Text(string(attr.KernelName))), word) {
 			n += s.Attributes.Int(string(attr.OpCount))
+		}
+	}
+	return n
+}
+
+func (run tracedRun) ranges(name string) (n int) {
+	for _, s := range run.spans {
+		if s.Attributes.Text(string(attr.Type)) == attr.TypeRange && s.Name == name {
+			n++
 		}
 	}
 	return n
@@ -107,31 +135,46 @@ func torchProfiler() error {
 		return nil
 	}
 	// PyTorch brings a libcupti of its own, which the search is to find.
-	run := runTraced("torch", []string{capture.LibraryVariable + "="}, "python3", beside("torch_profiler.py"))
-	observe("of 10 kernels each, otelgpu saw %d before torch.profiler, %d during and %d after",
-		run.kernels("sin_kernel"), run.kernels("cos_kernel"), run.kernels("tanh_kernel"))
-	assume("a program that uses torch.profiler runs to its end", run.err == nil, "error: %v", run.err)
-	reported := strings.Contains(run.out, "cupti_starved")
-	assume("if torch.profiler takes the records, otelgpu says so", reported || run.kernels("tanh_kernel") > 0, "cupti_starved reported: %t", reported)
+	judgeTorch(runTraced("torch", []string{capture.LibraryVariable + "="}, "python3", beside("torch_profiler.py")))
 	return nil
+}
+
+func judgeTorch(run tracedRun) {
+	const each = 10 // as in torch_profiler.py
+	for line := range strings.Lines(run.out) {
+		if path, ok := strings.CutPrefix(line, "loaded CUPTI: "); ok {
+			observe("the process loaded %s", strings.TrimSpace(path))
+		}
+	}
+	before, during, after := run.kernels("sin_kernel"), run.kernels("cos_kernel"), run.kernels("tanh_kernel")
+	reported := strings.Contains(run.out, string(anomaly.Starved))
+	assume("a program that uses torch.profiler runs to its end", run.err == nil, "error: %v", run.err)
+	assume("PyTorch's kernels are traced until torch.profiler starts", before == each, "%d of %d", before, each)
+	assume("if torch.profiler takes any record, otelgpu says so", reported || during == each && after == each,
+		"of %d kernels each, %d during it and %d after; %s reported: %t", each, during, after, anomaly.Starved, reported)
+	assume("PyTorch's NVTX ranges become spans", run.ranges("launch") == 3*each, "%d of %d", run.ranges("launch"), 3*each)
 }
 
 // noGPU hides every GPU from a working driver, where CUPTI 13.2 may crash as it does with no driver.
 func noGPU() error {
 	hidden := []string{visibleVariable + "="}
-	out, _ := start(hidden, "otelgpu", "doctor", "--offline") // which is meant to fail
-	assume("with no GPU visible, doctor names the cause", strings.Contains(out, "sees no GPU"), "see no-gpu-doctor.txt")
-	broke(os.WriteFile("no-gpu-doctor.txt", []byte(out), 0o644))
+	out, err := start(hidden, "otelgpu", "doctor", "--offline")
+	assume("with no GPU visible, doctor names the cause", exitedWith(1, err) && strings.Contains(out, "sees no GPU"),
+		"%v; see %s", err, save("no-gpu-doctor", out))
 
 	// An injected library cannot ask the driver for its GPUs before it calls CUPTI.
-	run := runTraced("no-gpu", hidden, launcher()...)
-	assume("with no GPU visible, a traced program gets the driver's error and does not crash",
-		slices.Contains(strings.Split(run.out, "\n"), "launcher: cuInit(0) returned 100"), "%v", run.err)
+	judgeNoGPU(runTraced("no-gpu", hidden, launcher()...))
 
-	out, err := start(hidden, "gpucheck", "unguarded")
+	out, err = start(hidden, "gpucheck", "unguarded")
 	observe("calling CUPTI with a driver but no GPU; error: %v", err)
-	quote(out)
+	quote("unguarded", out)
 	return nil
+}
+
+// judgeNoGPU needs the status too: a crash in an exit handler comes after the launcher's message.
+func judgeNoGPU(run tracedRun) {
+	assume("with no GPU visible, a traced program gets the driver's error and does not crash",
+		exitedWith(1, run.err) && slices.Contains(strings.Split(run.out, "\n"), "launcher: cuInit(0) returned 100"), "%v", run.err)
 }
 
 // unguarded calls CUPTI although cuInit has failed, which Start never does.

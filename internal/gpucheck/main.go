@@ -9,18 +9,23 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/otelgpu/go-otelgpu/internal/capture"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
-var short = flag.Bool("short", false, "do a little of everything, to try the bundle itself")
+var (
+	short         = flag.Bool("short", false, "do a little of everything, to try the bundle itself")
+	soakTimeLimit = flag.Duration("soak", 2*time.Minute, "end the soak after this long")
+)
 
 var experiments = map[string]func() error{
 	"launches":    launches,
 	"nesting":     nesting,
 	"peer-copies": peerCopies,
 	"flushing":    flushing,
+	"span-delay":  spanDelay,
 	"devices":     devices,
 	"late-attach": lateAttach,
 	"costs":       costs,
@@ -29,6 +34,8 @@ var experiments = map[string]func() error{
 	"injection":   injection,
 	"torch":       torchProfiler,
 	"no-gpu":      noGPU,
+	"fallback":    eventFallback,
+	"nvml":        deviceMetrics,
 
 	// What those start, with another environment.
 	"visible-devices": visibleDevices,
@@ -41,7 +48,7 @@ func main() {
 	flag.Parse()
 	experiment := experiments[flag.Arg(0)]
 	if experiment == nil {
-		fmt.Fprintln(os.Stderr, "usage: gpucheck [-short]", strings.Join(slices.Sorted(maps.Keys(experiments)), "|"))
+		fmt.Fprintln(os.Stderr, "usage: gpucheck [-short] [-soak DURATION]", strings.Join(slices.Sorted(maps.Keys(experiments)), "|"))
 		os.Exit(2)
 	}
 	broke(experiment())

@@ -10,9 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/cuda"
 	"github.com/otelgpu/go-otelgpu/internal/workload"
@@ -25,11 +23,8 @@ const (
 	poolLimit = 25_000_000
 
 	soakGraphNodes = 200
-	soakTimeLimit  = 150 * time.Second
 	mebibyte       = 1 << 20
 )
-
-var unsampled = trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}})
 
 // soak replays a graph under the whole product, and watches memory and CPU time.
 // It saves no fixture, which would take gigabytes.
@@ -41,11 +36,7 @@ func soak() error {
 	if err != nil {
 		return err
 	}
-	var gpu *workload.GPU
-	err = otelgpu.Do(trace.ContextWithSpanContext(ctx, unsampled), func() (err error) { // or its work counts as dropped
-		gpu, err = workload.Open(0)
-		return err
-	})
+	gpu, err := openTraced()
 	if err != nil {
 		return err
 	}
@@ -59,16 +50,13 @@ func soak() error {
 	}
 	before := tracer.Stats().Operations.Seen
 
-	requests := sdktrace.NewTracerProvider().Tracer("gpucheck")
 	serve := func() error {
-		ctx, span := requests.Start(ctx, "request")
-		defer span.End()
-		return gpu.Run(func() error { return otelgpu.Do(ctx, func() error { return gpu.Stream.LaunchGraph(graph) }) })
+		return gpu.Run(func() error { return request(func() error { return gpu.Stream.LaunchGraph(graph) }) })
 	}
 	const stages = 10
 	var (
 		nodes, goal = 0, scaled(20_000, poolLimit*6/5)
-		deadline    = time.Now().Add(soakTimeLimit)
+		deadline    = time.Now().Add(*soakTimeLimit)
 		usages      = []usage{measureUsage(gpu)}
 	)
 	for stage := 1; stage <= stages && err == nil && time.Now().Before(deadline); stage++ {

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch  # type: ignore[import-not-found]
 
@@ -18,9 +19,17 @@ def launch(operation: Callable[[object], object], then_wait: float) -> None:
     time.sleep(then_wait)
 
 
+def print_libraries() -> None:
+    """Names each libcupti in the process: otelgpu and PyTorch should share one."""
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    for path in sorted({line[line.index("/") :] for line in maps if "/libcupti" in line}):
+        print(f"loaded CUPTI: {path}", flush=True)
+
+
 def main() -> None:
     """Prints how many kernels torch.profiler itself saw."""
     launch(torch.sin, 0.5)
+    print_libraries()
     activities = [torch.profiler.ProfilerActivity.CUDA]
     with torch.profiler.profile(activities=activities) as profiler:
         launch(torch.cos, 0.5)
