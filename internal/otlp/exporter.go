@@ -28,8 +28,8 @@ type Options struct {
 	// default is 32 MiB when live, and 4 MiB when blocking; the least is 256 KiB.
 	QueueBytes int
 
-	// Patience is how long a blocking exporter waits for a backend that accepts
-	// nothing. The default is 30 s.
+	// Patience is how long a blocking exporter retries a request, not counting up to
+	// five minutes of pauses that the backend asks for. The default is 30 s.
 	Patience time.Duration
 
 	// OnError hears of the first problem at once, and then of at most one a minute.

@@ -261,10 +261,32 @@ func TestRequestsStayUnder4MiB(t *testing.T) {
 func TestImportLosesPatience(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *otlptest.Receiver, endpoint Endpoint) {
 		r.SetFaults(otlptest.Faults{Hang: true})
+		endpoint.Timeout = 60 * time.Millisecond
 		e := blocking(t, endpoint, Options{QueueBytes: smallQueue, Patience: 100 * time.Millisecond})
 		addBulky(e, 0, 1000)
 		wantError(t, e.Shutdown(patient(t)), "delivered 0 of 1000 spans", "gave up after 100ms")
 		wantBooks(t, e, 0, 0, 1000)
+	})
+}
+
+func TestPatienceAllowsForTheTimeout(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *otlptest.Receiver, endpoint Endpoint) {
+		r.SetFaults(otlptest.Faults{Delay: 100 * time.Millisecond})
+		e := blocking(t, endpoint, Options{Patience: time.Millisecond})
+		addBulky(e, 0, 10)
+		noError(t, e.Shutdown(patient(t)))
+	})
+}
+
+func TestPatienceAllowsForPausesThatAreAskedFor(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *otlptest.Receiver, endpoint Endpoint) {
+		r.SetFaults(otlptest.Faults{Code: codes.ResourceExhausted, RetryAfter: 2 * time.Second})
+		e := blocking(t, endpoint, Options{Patience: 1500 * time.Millisecond})
+		addBulky(e, 0, 10)
+		eventually(t, "a second attempt", func() bool { return len(r.Requests()) > 1 || e.Err() != nil })
+		r.SetFaults(otlptest.Faults{})
+		noError(t, e.Shutdown(patient(t)))
+		wantAll(t, r, 10)
 	})
 }
 

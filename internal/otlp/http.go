@@ -24,7 +24,7 @@ const (
 	typeProtobuf = "application/x-protobuf"
 	typeJSON     = "application/json"
 
-	maxReplyBytes = 64 << 10
+	maxReplyBytes = 4 << 20 // as over gRPC
 )
 
 // HTTPClient returns a client for an HTTP endpoint, with connections of its own:
@@ -73,17 +73,29 @@ func (h *httpBackend) send(ctx context.Context, b batch) *failure {
 	}
 	resp, err := h.client.Do(req)
 	if err != nil {
-		if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
-			return h.endpoint.noAnswer()
-		}
-		if urlErr, ok := errors.AsType[*url.Error](err); ok {
-			err = urlErr.Err // the URL may have a key in its query
-		}
-		return h.endpoint.unreachable(err.Error())
+		return h.unanswered(err)
 	}
 	defer resp.Body.Close()
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes)) // the status alone settles the request
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
+	if resp.StatusCode/100 == 2 { // Only the whole answer says whether spans were rejected.
+		if err != nil {
+			return h.unanswered(err)
+		}
+		if len(body) > maxReplyBytes {
+			return h.endpoint.notOTLP("its answer has over 4 MiB")
+		}
+	}
 	return h.explain(resp, body)
+}
+
+func (h *httpBackend) unanswered(err error) *failure {
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		return h.endpoint.noAnswer()
+	}
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // the URL may have a key in its query
+	}
+	return h.endpoint.unreachable(err.Error())
 }
 
 // request uses a new buffer each time, since the transport may still be reading
@@ -137,7 +149,7 @@ func (h *httpBackend) explain(resp *http.Response, body []byte) *failure {
 	var reply statuspb.Status
 	if decodeReply(mediaType, body, &reply); reply.Message != "" {
 		text += ": " + reply.Message
-	} else if mediaType == "text/plain" || mediaType == typeJSON {
+	} else if (mediaType == "text/plain" || mediaType == typeJSON) && len(bytes.TrimSpace(body)) > 0 {
 		text += ": " + string(body)
 	}
 	var f *failure

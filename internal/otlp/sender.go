@@ -86,9 +86,8 @@ func (s *sender) next(into batch) batch {
 // deliver settles one request's worth of b, however many attempts that takes, and
 // returns the rest.
 func (s *sender) deliver(b batch) batch {
-	if s.patience > 0 {
-		defer time.AfterFunc(s.patience, s.losePatience).Stop()
-	}
+	began := time.Now()
+	var granted time.Duration // in pauses that the backend asked for
 	for backoff := firstBackoff; s.sending.Err() == nil; {
 		head, rest := b.cut(s.limit)
 		f := s.dest.send(s.sending, head)
@@ -112,7 +111,10 @@ func (s *sender) deliver(b batch) batch {
 			s.settle(head.spans(), head.spans(), anomaly.SpanTooLarge)
 		case f.kind == refused:
 			s.settle(head.spans(), head.spans(), anomaly.ExportFailed)
+		case s.patience > 0 && time.Since(began) >= s.patience+granted:
+			s.losePatience(s.patience + granted)
 		default:
+			granted = min(granted+max(f.retryAfter, 0), maxThrottle)
 			if f.kind == timedOut && head.size() > 2*blockBytes {
 				s.shrink(head.size() / 2) // the link may be too slow for this much
 			}
@@ -177,9 +179,9 @@ func (e *Exporter) note(f *failure, final bool) {
 	}
 }
 
-func (e *Exporter) losePatience() {
+func (e *Exporter) losePatience(after time.Duration) {
 	e.mu.Lock()
-	err := e.withLastError(fmt.Errorf("gave up after %v in which the backend accepted nothing", e.patience))
+	err := e.withLastError(fmt.Errorf("gave up after %v in which the backend accepted nothing", after.Round(time.Millisecond)))
 	e.mu.Unlock()
 	e.giveUp(anomaly.ExportAbandoned, err)
 }
