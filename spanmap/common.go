@@ -9,7 +9,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/attr"
 )
 
-const commonCacheSize = 1024
+const commonCacheSize, roomForOwn = 1024, 4
 
 // An opShape is what stays the same when a model launches a kernel again.
 type opShape struct {
@@ -22,7 +22,8 @@ type opShape struct {
 	pageable                      bool
 }
 
-// A common holds the attributes that follow from a shape.
+// A common holds the attributes that follow from a shape, and has room after them
+// for an operation's own. So a span is built in place, and they are never copied.
 type common struct {
 	shape      opShape
 	attributes []attribute.KeyValue
@@ -41,7 +42,7 @@ func (m *Mapper) addCommon(it *item) {
 		}
 		it.label.lastCommon = found
 	}
-	m.span.Common, m.span.Attributes = found.attributes, append(m.span.Attributes[:0], found.attributes...)
+	m.span.Common, m.span.Attributes = slices.Clip(found.attributes), found.attributes
 }
 
 func (w *writer) newCommon(shape opShape) *common {
@@ -56,7 +57,7 @@ func (w *writer) newCommon(shape opShape) *common {
 	if shape.pageable {
 		w.add(attr.MemcpyPageable.Bool(true))
 	}
-	made := &common{shape, slices.Clone(w.span.Attributes)}
+	made := &common{shape, append(make([]attribute.KeyValue, 0, len(w.span.Attributes)+roomForOwn), w.span.Attributes...)}
 	w.commons.put(shape, made)
 	return made
 }

@@ -24,7 +24,7 @@ type choice struct {
 // budget must cover one span for each kind of operation.
 func (m *Mapper) writeTree(s *scope, budget int) (cost int) {
 	t := s.tree
-	if !t.overflowed && t.itemsCost <= budget {
+	if !t.folded && t.itemsCost <= budget {
 		for i := range t.items {
 			m.writeItem(s, &t.items[i])
 		}
@@ -32,6 +32,11 @@ func (m *Mapper) writeTree(s *scope, budget int) (cost int) {
 	}
 	s.folded = true
 	cost = t.opKindCount() * spanCost
+	if budget-cost < spanCost {
+		m.writeTotals(&s.destination, s.root, &t.totals)
+		return cost
+	}
+	t.fold()
 	cost += m.spareLongest(t, (budget-cost)/4)
 	m.choices = t.weigh(m.choices)
 	cost += m.choose(t, budget-cost)

@@ -143,7 +143,7 @@ func (m *Mapper) addOp(a *activity.Op) {
 	}
 	l.ticket.earliest = min(l.ticket.earliest, a.Start)
 	// A blocking call is recorded when it returns, which is after its operation ends.
-	l.waitUntil(a.End+skew)
+	l.waitUntil(a.End + skew)
 }
 
 func (m *Mapper) addAllocation(a activity.Allocation) {
@@ -156,7 +156,7 @@ func (m *Mapper) addAllocation(a activity.Allocation) {
 		l.waitUntil(a.Time)
 	} else {
 		l = m.queue(a.Correlation)
-		l.waitUntil(a.Time+skew)
+		l.waitUntil(a.Time + skew)
 	}
 	x := m.extrasOf(l)
 	x.allocations = append(x.allocations, a)

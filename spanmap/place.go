@@ -142,9 +142,8 @@ func (m *Mapper) keep(o *owner, it *item) {
 		m.writeItem(s, it)
 		return
 	}
-	t := m.treeOf(s)
-	if it.label.kind != rangeKind { // A range has had its node since it began.
-		it.node = t.child(o.node, it.label, it.Device)
+	if it.label.kind != rangeKind {
+		it.node = o.node
 	}
-	t.add(it)
+	m.treeOf(s).add(it)
 }

@@ -63,7 +63,9 @@ func (m *Mapper) rollScope(s *scope, l *ledger) {
 		r.summaries[i].merge(sum)
 	}
 	if s.tree != nil {
-		s.tree.addTotals(&r.totals)
+		for k := range r.totals {
+			r.totals[k].merge(&s.tree.totals[k])
+		}
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 // A Span is a finished, sampled span of kind internal. The mapper reuses it and
-// its slices, so a receiver copies what it keeps. Its text is valid UTF-8.
+// its slices, so a receiver copies what it keeps or changes. Its text is valid UTF-8.
 type Span struct {
 	Resource   *resource.Resource
 	TraceID    trace.TraceID
@@ -23,8 +23,8 @@ type Span struct {
 	Events     []Event
 	Links      []trace.Link
 
-	// Common is a copy of the first Attributes, or empty. It never changes and
-	// recurs in many spans, so an encoder may cache its work by its address.
+	// Common is the first Attributes, or empty. It never changes and recurs in many
+	// spans, so an encoder may cache its work by its address.
 	Common []attribute.KeyValue
 
 	// Essential marks summaries, shares and the spans that they hang from: what

@@ -14,7 +14,7 @@ type item struct {
 	activity.Op
 	label      *label
 	id, parent trace.SpanID // an operation gets its id when it is written
-	node       int32
+	node       int32        // of a range its own, and of others their parent's until they are folded
 
 	method   method
 	launched bool
@@ -49,6 +49,9 @@ func (g *group) add(it *item) {
 }
 
 func (g *group) merge(other *group) {
+	if other.count == 0 {
+		return
+	}
 	g.include(other.device, other.stream, other.method)
 	g.manyDevices, g.manyStreams = g.manyDevices || other.manyDevices, g.manyStreams || other.manyStreams
 	g.count += other.count
@@ -90,23 +93,24 @@ func nodeKey(parent int32, l *label, device uint32) uint64 {
 }
 
 // A tree holds a scope's items for DetailAuto, in memory that does not grow with
-// their number. It keeps two forms, since the budget is known only at the end:
-// every item, for as long as that might fit; and nodes with the longest operations.
+// their number. The budget is known only at the end, and may allow every item or,
+// at the rate limit, nothing but totals. Neither needs folding, so that is put off
+// until there are too many items to keep.
 type tree struct {
 	limit  int // the trace limit, to which all sizes are set
 	others *[opKinds]*label
 
-	items      []item
-	itemsCost  int
-	overflowed bool
+	totals [opKinds]group
 
-	nodes    []node
+	items     []item // until folded
+	itemsCost int
+	folded    bool
+
+	nodes    []node // of ranges alone, until folded
 	index    map[uint64]int32
 	longest  []item  // not counted in nodes
 	lengths  []int64 // of longest
 	shortest int
-
-	kinds [opKinds]bool
 }
 
 func (m *Mapper) treeOf(s *scope) *tree {
@@ -158,10 +162,29 @@ func (t *tree) child(parent int32, l *label, device uint32) int32 {
 }
 
 func (t *tree) add(it *item) {
-	if !t.overflowed {
-		t.items = append(t.items, *it)
-		t.itemsCost += it.cost()
-		t.overflowed = t.itemsCost > t.limit*spanCost/2
+	if k := it.label.kind; k.isOp() {
+		t.totals[k].add(it)
+	}
+	if t.folded {
+		t.foldIn(it)
+		return
+	}
+	t.items = append(t.items, *it)
+	if t.itemsCost += it.cost(); t.itemsCost > t.limit*spanCost {
+		t.fold()
+	}
+}
+
+func (t *tree) fold() {
+	for i := range t.items {
+		t.foldIn(&t.items[i])
+	}
+	t.items, t.folded = emptied(t.items), true
+}
+
+func (t *tree) foldIn(it *item) {
+	if it.label.kind != rangeKind { // A range has had its node since it began.
+		it.node = t.child(it.node, it.label, it.Device)
 	}
 	if !it.label.kind.isOp() {
 		if n := &t.nodes[it.node]; n.label == it.label {
@@ -169,7 +192,6 @@ func (t *tree) add(it *item) {
 		}
 		return
 	}
-	t.kinds[it.label.kind] = true
 	switch length := it.duration(); {
 	case len(t.longest) < min(t.limit/16, maxLongest):
 		t.longest, t.lengths = append(t.longest, *it), append(t.lengths, length)
@@ -195,24 +217,12 @@ func (n *node) add(it *item) {
 // opKindCount returns the fewest spans in which the tree's operations add up.
 func (t *tree) opKindCount() int {
 	count := 0
-	for _, present := range t.kinds {
-		if present {
+	for k := range t.totals {
+		if t.totals[k].count > 0 {
 			count++
 		}
 	}
 	return count
-}
-
-// addTotals adds the tree's operations to a group for each kind.
-func (t *tree) addTotals(totals *[opKinds]group) {
-	for i := range t.longest {
-		t.foldAway(&t.longest[i])
-	}
-	for i := range t.nodes {
-		if n := &t.nodes[i]; n.count > 0 && n.label.kind.isOp() {
-			totals[n.label.kind].merge(&n.group)
-		}
-	}
 }
 
 // foldAway moves one of the longest operations into its node.

@@ -14,6 +14,7 @@ type writer struct {
 	spansEmitted uint64
 
 	span        Span
+	attributes  [48]attribute.KeyValue // the span's, unless it has more or has a Common
 	item        item
 	commons     cache[opShape, common]
 	kernelNames []string
@@ -29,7 +30,7 @@ func (w *writer) build(to *destination, id, parent trace.SpanID, name, activityT
 	s.Resource, s.TraceID, s.TraceState = to.resource, to.traceID, to.traceState
 	s.SpanID, s.ParentID, s.Name = id, parent, name
 	s.Start, s.End = times.start+to.wallOffset, times.end+to.wallOffset
-	s.Attributes = append(s.Attributes[:0], attr.Type.String(activityType))
+	s.Attributes = append(w.attributes[:0], attr.Type.String(activityType))
 	s.Common, s.Events, s.Links, s.Essential = nil, nil, s.Links[:0], false
 }
 
