@@ -2,6 +2,7 @@ package otelgpu
 
 import (
 	"context"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -70,15 +71,31 @@ func DoBatch(ctx context.Context, members []Member, fn func() error, options ...
 	return fn()
 }
 
+// firstProvider spares Do the lock that a span takes to give its resource.
+var firstProvider atomic.Pointer[provider]
+
+type provider struct {
+	*sdktrace.TracerProvider
+	resource *resource.Resource
+}
+
 // resourceOf returns nil unless the span is one that the SDK records.
 func resourceOf(span trace.Span) *resource.Resource {
 	if t := running.Load(); t != nil && t.resource != nil {
 		return t.resource
 	}
-	if recorded, ok := span.(sdktrace.ReadOnlySpan); ok {
-		return recorded.Resource()
+	recorded, ok := span.(sdktrace.ReadOnlySpan)
+	if !ok {
+		return nil
 	}
-	return nil
+	if from, ok := span.TracerProvider().(*sdktrace.TracerProvider); ok {
+		if first := firstProvider.Load(); first == nil {
+			firstProvider.Store(&provider{from, recorded.Resource()})
+		} else if first.TracerProvider == from {
+			return first.resource
+		}
+	}
+	return recorded.Resource()
 }
 
 func contextName(ctx context.Context, name string, members []Member) string {

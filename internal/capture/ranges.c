@@ -41,41 +41,18 @@ static uint64_t new_id(struct thread *t) {
 	return t->next_id++;
 }
 
-static struct og_stamp stamp_of(struct og_state state, uint64_t id) { return (struct og_stamp){.id = id, .session = state.session}; }
+static bool has_log(struct thread *t) { return t->log || (t->log = og_log_new()); }
 
-static bool has_log(struct thread *t) { return t->log || (t->log = og_log_open()); }
-
-static bool log_open(struct thread *t, enum og_priority priority, enum og_range_kind kind, struct og_stamp stamp, const struct og_event *e) {
-	if (e->scope.length > OG_MAX_SCOPE || !has_log(t)) return false;
-	struct og_text texts[] = {e->name, {0}, {0}, e->scope};
-	if (e->name.length > OG_MAX_RANGE_NAME) {
-		texts[0].length = OG_MAX_RANGE_NAME;
-		og_count(OG_LOSS_RANGE_NAME_CUT, 1);
-	}
-	if (e->domain != OG_DEFAULT_DOMAIN) texts[1] = og_domain_name(e->domain);
-	if (e->category) texts[2] = og_category_name(e->domain, e->category);
-	struct og_open_frame frame = {
-		.header = og_header(OG_FRAME_OPEN, kind, sizeof frame + texts[0].length + texts[1].length + texts[2].length + texts[3].length),
-		.stamp = stamp,
-		.payload = e->payload,
-		.payload_type = e->payload_type,
-		.category = e->category,
-		.is_scope = e->is_scope,
-		.name_length = (uint32_t)texts[0].length,
-		.domain_length = (uint8_t)texts[1].length,
-		.category_length = (uint8_t)texts[2].length,
-		.scope_length = (uint32_t)texts[3].length,
-	};
-	return og_log_write(t->log, priority, &frame.header, sizeof frame, texts, OG_LENGTH(texts));
+static bool log_open(struct thread *t, enum og_priority priority, enum og_range_kind kind, struct og_state state, uint64_t id, const struct og_event *e) {
+	return has_log(t) && og_log_open(t->log, (struct og_log_entry){id, state.session, kind, priority}, e);
 }
 
-static bool log_close(struct thread *t, enum og_priority priority, enum og_range_kind kind, struct og_stamp stamp) {
-	struct og_close_frame frame = {og_header(OG_FRAME_CLOSE, kind, sizeof frame), stamp};
-	return has_log(t) && og_log_write(t->log, priority, &frame.header, sizeof frame, NULL, 0);
+static bool log_close(struct thread *t, enum og_priority priority, enum og_range_kind kind, struct og_state state, uint64_t id) {
+	return has_log(t) && og_log_close(t->log, (struct og_log_entry){id, state.session, kind, priority});
 }
 
 static bool or_count(bool logged) {
-	og_count(OG_LOSS_RANGE_OVERFLOW, !logged);
+	if (!logged) og_count(OG_LOSS_RANGE_OVERFLOW, 1);
 	return logged;
 }
 
@@ -95,24 +72,25 @@ static uint64_t innermost_claim(const struct thread *t) {
 }
 
 // Is the last use of a range. Returns whether it was one of this session's.
-static bool log_pop(struct thread *t, struct range range) {
-	if (range.early) free(range.early);
+static bool log_pop(struct thread *t, const struct range *range) {
+	if (range->early) free(range->early);
 	struct og_state state = og_state;
-	return state.mode != OG_OFF && range.session == state.session && log_close(t, OG_CLOSES_PUSH, OG_POP, stamp_of(state, range.id));
+	return state.mode != OG_OFF && range->session == state.session && log_close(t, OG_CLOSES_PUSH, OG_POP, state, range->id);
 }
 
 static bool close_range(struct thread *t, int index) {
-	struct range range = t->stack[index];
-	if (index < --t->depth) memmove(&t->stack[index], &t->stack[index + 1], (size_t)(t->depth - index) * sizeof range);
-	if (range.claims) set_claim(t, innermost_claim(t));
-	return log_pop(t, range);
+	struct range *range = &t->stack[index];
+	bool claimed = range->claims, logged = log_pop(t, range);
+	if (index < --t->depth) memmove(range, range + 1, (size_t)(t->depth - index) * sizeof *range);
+	if (claimed) set_claim(t, innermost_claim(t));
+	return logged;
 }
 
 // CUPTI's external id goes with the thread, so there is no need to pop it.
 static void thread_exits(void *value) {
 	struct thread *t = value;
-	while (t->depth > 0) og_count(OG_LOSS_UNCLOSED_RANGE, log_pop(t, t->stack[--t->depth]));
-	if (t->log) og_log_close(t->log);
+	while (t->depth > 0) og_count(OG_LOSS_UNCLOSED_RANGE, log_pop(t, &t->stack[--t->depth]));
+	if (t->log) og_log_retire(t->log);
 	self = NULL;
 	free(t);
 }
@@ -136,12 +114,12 @@ static int innermost(const struct thread *t, uint16_t domain) {
 static void log_push(struct thread *t, struct range *range, const struct og_event *e, struct og_state state) {
 	static const struct og_event nobody = {.is_scope = true};
 	bool running = state.mode == OG_RUNNING;
-	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, stamp_of(state, range->id), e));
+	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, state, range->id, e));
 	// A scope that is lost, or opened during a pause, must still keep its work from
 	// the scope around it. If not even that can be logged, a claim on a range that
 	// the reader never saw has the same effect.
 	if (running || (state.mode == OG_PAUSED && innermost_claim(t))) range->claims = e->is_scope || og_names_context(e->name);
-	if (range->claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, stamp_of(state, range->id), &nobody);
+	if (range->claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, state, range->id, &nobody);
 	if (range->claims) set_claim(t, range->id);
 	if (logged) range->session = state.session;
 }
@@ -167,15 +145,16 @@ static const struct range *push(const struct og_event *e) {
 	if (t->depth == OG_MAX_DEPTH) og_count(OG_LOSS_UNCLOSED_RANGE, close_range(t, 0));
 
 	int outer = innermost(t, e->domain);
-	struct range range = {.id = new_id(t), .domain = e->domain, .level = outer < 0 ? 0 : t->stack[outer].level + 1};
+	struct range *range = &t->stack[t->depth];
+	*range = (struct range){.id = new_id(t), .domain = e->domain, .level = outer < 0 ? 0 : t->stack[outer].level + 1};
 	struct og_state state = og_state;
 	catch_up(t, state);
 	if (state.mode != OG_OFF)
-		log_push(t, &range, e, state);
-	else if ((range.early = og_early_copy(e)))
+		log_push(t, range, e, state);
+	else if ((range->early = og_early_copy(e)))
 		t->behind = true;
-	t->stack[t->depth] = range;
-	return &t->stack[t->depth++];
+	t->depth++;
+	return range;
 }
 
 int og_range_push(const struct og_event *e) {
@@ -189,7 +168,7 @@ int og_range_pop(uint16_t domain) {
 	int index = innermost(t, domain);
 	if (index < 0) {
 		struct og_state state = og_state;
-		if (state.mode == OG_RUNNING) or_count(log_close(t, OG_ORDINARY, OG_POP, stamp_of(state, 0)));
+		if (state.mode == OG_RUNNING) or_count(log_close(t, OG_ORDINARY, OG_POP, state, 0));
 		return -1;
 	}
 	int level = t->stack[index].level;
@@ -218,17 +197,17 @@ uint64_t og_range_start(const struct og_event *e) {
 	struct thread *t = state.mode == OG_RUNNING ? this_thread() : NULL;
 	if (!t) return UNLOGGED;
 	uint64_t id = new_id(t);
-	return or_count(log_open(t, OG_ORDINARY, OG_START, stamp_of(state, id), e)) ? id : UNLOGGED;
+	return or_count(log_open(t, OG_ORDINARY, OG_START, state, id, e)) ? id : UNLOGGED;
 }
 
 void og_range_end(uint64_t id) {
 	struct og_state state = og_state;
 	struct thread *t = id != UNLOGGED && state.mode != OG_OFF ? this_thread() : NULL;
-	if (t) or_count(log_close(t, OG_IMPORTANT, OG_END, stamp_of(state, id)));
+	if (t) or_count(log_close(t, OG_IMPORTANT, OG_END, state, id));
 }
 
 void og_range_mark(const struct og_event *e) {
 	struct og_state state = og_state;
 	struct thread *t = state.mode == OG_RUNNING ? this_thread() : NULL;
-	if (t) or_count(log_open(t, OG_ORDINARY, OG_MARK, stamp_of(state, new_id(t)), e));
+	if (t) or_count(log_open(t, OG_ORDINARY, OG_MARK, state, new_id(t), e));
 }

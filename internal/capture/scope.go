@@ -30,10 +30,10 @@ func PushScope(name string, parent trace.SpanContext, members []activity.Member,
 	var id Scope
 	if len(members) == 0 && parent.TraceState().Len() == 0 {
 		var small [64]byte
-		id = pushScope(name, stream.AppendScope(small[:0], parent, nil, index))
+		id = pushScope(name, stream.AppendScope(small[:0], &parent, nil, index))
 	} else {
 		large := scopeBuffers.Get().(*[]byte)
-		*large = stream.AppendScope((*large)[:0], parent, members, index)
+		*large = stream.AppendScope((*large)[:0], &parent, members, index)
 		id = pushScope(name, *large)
 		scopeBuffers.Put(large)
 	}

@@ -104,7 +104,7 @@ func workload(scopes, kernels int) []byte {
 	parent := trace.SpanContext{}.WithTraceID(trace.TraceID{1}).WithSpanID(trace.SpanID{2}).WithTraceState(state)
 	launch := slices.Concat(claim(externalKindCustom2), call(t0, t0+1), kernel(t0+2, t0+3))
 	return slices.Concat(tick(ms, 0), name(1, "_Z4gemmPf"), name(2, "cudaLaunchKernel"), slices.Repeat(slices.Concat(
-		push(0, t0, "forward", AppendScope(nil, parent, nil, 0)), slices.Repeat(launch, kernels), pop(4, t0+4),
+		push(0, t0, "forward", AppendScope(nil, &parent, nil, 0)), slices.Repeat(launch, kernels), pop(4, t0+4),
 	), scopes), watermark(0))
 }
 
@@ -248,7 +248,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	_, _ = d.Decode(begin, &b)
 	for i := range 2 * maxInterned {
 		state, _ := trace.ParseTraceState(fmt.Sprint("n=", i))
-		scope := AppendScope(nil, trace.SpanContext{}.WithTraceState(state), nil, 0)
+		scope := AppendScope(nil, new(trace.SpanContext{}.WithTraceState(state)), nil, 0)
 		b.Reset()
 		_, _ = d.Decode(slices.Concat(tick(int64(i)*ms, int64(i)*hour), push(0, t0, fmt.Sprint(i), scope)), &b)
 	}
@@ -280,7 +280,7 @@ func TestVersionNames(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(slices.Concat(begin, workload(1, 1)))
 	f.Add(slices.Concat(begin, tick(ms, -hour), call(t0, t0-hour), kernel(t0, t0), watermark(ms)))
-	f.Add(slices.Concat(begin, push(0, t0, "", AppendScope(nil, trace.SpanContext{}, make([]activity.Member, 2), 1))))
+	f.Add(slices.Concat(begin, push(0, t0, "", AppendScope(nil, new(trace.SpanContext), make([]activity.Member, 2), 1))))
 	for kind, size := range recordSize {
 		if size > 0 {
 			f.Add(slices.Concat(begin, frame(frameRecord, 0, size, fields{0: uint32(kind)})))

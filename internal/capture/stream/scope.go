@@ -2,6 +2,7 @@ package stream
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -20,10 +21,9 @@ const (
 )
 
 // AppendScope appends the bytes by which the core carries a scope.
-func AppendScope(b []byte, parent trace.SpanContext, members []activity.Member, resource uint32) []byte {
-	b = binary.LittleEndian.AppendUint32(b, resource)
-	b = binary.LittleEndian.AppendUint32(b, uint32(len(members)))
-	b = appendContext(b, &parent)
+func AppendScope(b []byte, parent *trace.SpanContext, members []activity.Member, resource uint32) []byte {
+	b = binary.LittleEndian.AppendUint64(b, uint64(len(members))<<32|uint64(resource))
+	b = appendContext(b, parent)
 	for i := range members {
 		b = binary.LittleEndian.AppendUint64(b, members[i].Weight)
 		b = appendContext(b, &members[i].SpanContext)
@@ -32,14 +32,16 @@ func AppendScope(b []byte, parent trace.SpanContext, members []activity.Member, 
 }
 
 func appendContext(b []byte, sc *trace.SpanContext) []byte {
-	traceID, spanID := sc.TraceID(), sc.SpanID()
-	var remote byte
+	b = slices.Grow(b, contextSize)[:len(b)+contextSize]
+	fixed := (*[contextSize]byte)(b[len(b)-contextSize:])
+	*(*trace.TraceID)(fixed[:]), *(*trace.SpanID)(fixed[16:]) = sc.TraceID(), sc.SpanID()
+	binary.LittleEndian.PutUint32(fixed[24:], uint32(sc.TraceFlags()))
 	if sc.IsRemote() {
-		remote = 1
+		fixed[25] = 1
 	}
-	b = append(b, traceID[:]...)
-	b = append(b, spanID[:]...)
-	b = append(b, byte(sc.TraceFlags()), remote, 0, 0)
+	if sc.TraceState().Len() == 0 {
+		return b
+	}
 	state := len(b)
 	sc.TraceState().Walk(func(key, value string) bool { // unlike String, this does not allocate
 		if len(b) > state {
