@@ -49,6 +49,7 @@ type Source struct {
 	// The session runs one consumer at a time, which guards these.
 	decoder stream.Decoder
 	batch   activity.Batch
+	unsent  int // how much of the stream is in batch
 }
 
 // Open starts capturing, and initializes the CUDA driver if nothing has yet.
@@ -99,20 +100,41 @@ func (s *Source) Close(deliver func(*activity.Batch)) error {
 	return s.read(deliver, s.session.Close)
 }
 
-// A batch is delivered once it has this many events, give or take a chunk.
-const batchEvents = 4096
+// A batch comes from about this much of the stream, so that it is still in the
+// processor's cache when it is delivered.
+const batchBytes = 32 << 10
 
 func (s *Source) read(deliver func(*activity.Batch), round func(capture.Consumer) error) error {
 	var decodeErr error
 	err := round(func(chunk []byte) {
-		b := &s.batch
-		if _, err := s.decoder.Decode(chunk, b); err != nil {
+		if len(chunk) == 0 {
+			s.send(deliver)
+		} else if err := s.decode(chunk, deliver); err != nil {
 			decodeErr = err
-		}
-		if len(chunk) == 0 || len(b.Ops)+len(b.Calls)+len(b.Claims)+len(b.Ranges)+len(b.Allocations) >= batchEvents {
-			defer b.Reset()
-			deliver(b)
 		}
 	})
 	return errors.Join(err, decodeErr)
+}
+
+func (s *Source) decode(chunk []byte, deliver func(*activity.Batch)) error {
+	for len(chunk) > 0 {
+		used, err := s.decoder.Decode(chunk[:min(len(chunk), batchBytes)], &s.batch)
+		if used == 0 && err == nil { // a long frame
+			used, err = s.decoder.Decode(chunk, &s.batch)
+		}
+		if used == 0 || err != nil {
+			return err
+		}
+		if chunk, s.unsent = chunk[used:], s.unsent+used; s.unsent > batchBytes/2 {
+			s.send(deliver)
+		}
+	}
+	return nil
+}
+
+func (s *Source) send(deliver func(*activity.Batch)) {
+	defer s.batch.Reset()
+	s.unsent = 0
+	_, _ = s.decoder.Decode(nil, &s.batch) // An empty batch needs its times too.
+	deliver(&s.batch)
 }

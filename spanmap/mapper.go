@@ -25,6 +25,7 @@ const (
 
 	maxSlices, rangeEventsPerSlice = 100, 8192
 
+	publishingPeriod   = int64(time.Second)
 	housekeepingPeriod = int64(10 * time.Second)
 
 	// Times are held within these, so that no difference overflows.
@@ -52,6 +53,7 @@ type Mapper struct {
 	latest     int64 // the latest time heard of
 	promised   int64 // the source's watermark
 	settled    int64 // ours: later than promised while it is forced
+	published  int64
 	tidied     int64
 
 	pendingExtras int // nested calls, allocations and batch members that wait
@@ -89,6 +91,7 @@ func New(emit func(*Span), options ...Option) *Mapper {
 		latest:    earliestTime,
 		promised:  never,
 		settled:   never,
+		published: earliestTime,
 		anomalies: anomaly.Counts{},
 	}
 	for _, o := range options {
@@ -217,7 +220,10 @@ func (m *Mapper) settleSlice(until int64) {
 	m.finishScopes()
 	m.sendRolling(false)
 	m.lingering.expire(m.now)
-	m.metrics.publish()
+	if until-m.published >= publishingPeriod {
+		m.published = until
+		m.metrics.publish()
+	}
 	if until-m.tidied >= housekeepingPeriod {
 		m.tidy()
 	}

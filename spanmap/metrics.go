@@ -25,7 +25,7 @@ const (
 )
 
 // metrics covers all work, whatever is sampled or folded. A call into the SDK costs
-// as much as mapping a kernel, so counts gather here and go out once a round.
+// as much as mapping a kernel, so counts gather here and go out once a second.
 // Its methods do nothing on nil.
 type metrics struct {
 	opCount, opTime, copySize, allocated, freed, scopeTime metric.Int64Counter

@@ -130,7 +130,8 @@ size_t og_put_record(uint8_t *to, unsigned slot, const uint8_t *record, size_t l
 
 // queue.c: frames that wait for the next round, and devices
 
-enum { OG_BLOCK_SIZE = 256 << 10, OG_QUEUE_SIZE = 64 << 20 };
+// A block takes a full buffer with its frames and names, so the names go once.
+enum { OG_BLOCK_SIZE = 384 << 10, OG_QUEUE_SIZE = 64 << 20 };
 
 struct og_block {
 	struct og_block *next;

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-enum { BLOCKS = OG_QUEUE_SIZE / OG_BLOCK_SIZE, BACKLOG_BLOCKS = 8, MAX_DEVICES = 64 };
+enum { BLOCKS = OG_QUEUE_SIZE / OG_BLOCK_SIZE, BACKLOG_BLOCKS = 6, MAX_DEVICES = 64 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct og_block *blocks, *free_list, *first, *last;

@@ -145,6 +145,7 @@ void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 			status = -1;
 			break;
 		}
+		__builtin_prefetch(end + MAX_RECORD); // The launching thread wrote it, on another core.
 		copy_record(&w, record, (size_t)(end - record));
 	}
 	if (status != OG_CUPTI_ERROR_MAX_LIMIT_REACHED) og_count(OG_LOSS_UNREADABLE_BUFFER, 1);

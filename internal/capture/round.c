@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-enum { CLOCK_READINGS = 3, BLOCKS_PER_WATERMARK = 16 };
+enum { CLOCK_READINGS = 3, BLOCKS_PER_WATERMARK = 12 };
 
 static _Atomic uint64_t losses[OG_LOSSES];
 

@@ -61,10 +61,16 @@ func (d *Decoder) Decode(data []byte, b *activity.Batch) (used int, err error) {
 	for len(data)-used >= headerSize {
 		frame := data[used:]
 		size, kind := u32(frame, 0), u16(frame, 4)
-		if err = d.checkHeader(size, kind); err != nil || int(size) > len(frame) {
+		if !d.accepts(size, kind) {
+			err = d.headerError(size, kind)
 			break
 		}
-		if err = d.frame(kind, u16(frame, 6), frame[headerSize:size], b); err != nil {
+		if int(size) > len(frame) {
+			break
+		}
+		if argument, body := u16(frame, 6), frame[headerSize:size]; kind == frameRecord {
+			d.record(body, d.name(argument), b)
+		} else if err = d.frame(kind, argument, body, b); err != nil {
 			break
 		}
 		used += int(size)
@@ -79,34 +85,51 @@ func (d *Decoder) Decode(data []byte, b *activity.Batch) (used int, err error) {
 	return used, err
 }
 
-func (d *Decoder) checkHeader(size uint32, kind uint16) error {
+// accepts is small enough to be inlined.
+func (d *Decoder) accepts(size uint32, kind uint16) bool {
+	return kind >= frameHello && kind <= d.lastKind() && size <= MaxFrame && int(size) >= headerSize+fixedSize[kind]
+}
+
+// lastKind returns the last of the types of frame that may come yet.
+func (d *Decoder) lastKind() uint16 {
+	switch {
+	case len(d.timeline.epochs) > 0:
+		return frameWatermark
+	case d.greeted:
+		return frameClock
+	}
+	return frameHello
+}
+
+func (d *Decoder) headerError(size uint32, kind uint16) error {
 	switch {
 	case !d.greeted && kind != frameHello:
 		return fmt.Errorf("%w: it does not begin with a hello", ErrMalformed)
 	case kind < frameHello || kind > frameWatermark:
 		return fmt.Errorf("%w: a frame has the unknown type %d", ErrMalformed, kind)
-	case size > MaxFrame || int(size) < headerSize+fixedSize[kind]:
-		return fmt.Errorf("%w: a frame of type %d claims %d bytes", ErrMalformed, kind, size)
-	case kind > frameClock && !d.timeline.started():
+	case kind > d.lastKind():
 		return fmt.Errorf("%w: events come before the first clock sample", ErrMalformed)
 	}
-	return nil
+	return fmt.Errorf("%w: a frame of type %d claims %d bytes", ErrMalformed, kind, size)
+}
+
+func (d *Decoder) name(slot uint16) string {
+	if slot < nameSlots {
+		return d.names[slot]
+	}
+	return ""
 }
 
 func (d *Decoder) frame(kind, argument uint16, body []byte, b *activity.Batch) error {
 	switch kind {
-	case frameRecord:
-		var name string
-		if argument < nameSlots {
-			name = d.names[argument]
-		}
-		d.record(body, name, b)
 	case frameName:
 		length := u32(body, 0)
 		if argument >= nameSlots || uint64(length) > uint64(len(body)-8) || length > maxRecordName {
 			return fmt.Errorf("%w: a name of %d bytes does not fit slot %d", ErrMalformed, length, argument)
 		}
-		d.names[argument] = d.strings.get(body[8 : 8+length])
+		if name := body[8 : 8+length]; d.names[argument] != string(name) { // Most get their slot again.
+			d.names[argument] = d.strings.get(name)
+		}
 	case frameOpen, frameClose:
 		return d.rangeEvent(kind == frameOpen, activity.RangeKind(argument), body, b)
 	case frameHello:

@@ -85,7 +85,7 @@ static void overflow(void) {
 	for (size_t i = 0; i < OG_LENGTH(nodes); i++) nodes[i] = (cudasim_op){.name = long_name + LONG_NAME - OG_MAX_RECORD_NAME - 8 + i};
 	static void *graph;
 	graph = cudasim_graph(nodes, OG_LENGTH(nodes));
-	for (int i = 0; i < 150; i++) cudasim_graph_launch(graph, 0, 0);
+	for (int i = 0; i < 200; i++) cudasim_graph_launch(graph, 0, 0);
 	cudasim_synchronize();
 	must(og_collect(true, &error));
 	save_round();
