@@ -11,9 +11,11 @@ import (
 
 const commonCacheSize, roomForOwn = 1024, 4
 
-// An opShape is what stays the same when a model launches a kernel again.
-type opShape struct {
-	label                         *label
+// A shape is what stays the same when a model launches a kernel again, or makes a call again.
+type shape struct {
+	label  *label
+	thread int64 // of a call
+
 	device                        *description
 	grid, block                   [3]uint32
 	stream, sharedMemory, graphID uint32
@@ -23,42 +25,48 @@ type opShape struct {
 }
 
 // A common holds the attributes that follow from a shape, and has room after them
-// for an operation's own. So a span is built in place, and they are never copied.
+// for a span's own. So a span is built in place, and they are never copied.
 type common struct {
-	shape      opShape
+	shape
 	attributes []attribute.KeyValue
 }
 
-// addCommon gives a span, which has only its type so far, the attributes of its operation's shape.
-func (m *Mapper) addCommon(it *item) {
-	shape := opShape{
-		it.label, m.device(it.Device).description, it.Grid, it.Block,
-		it.Stream, it.SharedMemory, it.GraphID, it.Registers, it.method, it.Pageable,
+// useCommon begins a span's attributes with those of its shape.
+func (m *Mapper) useCommon(it *item) {
+	s := shape{label: it.label, thread: it.thread}
+	if it.label.kind.isOp() {
+		s.device, s.grid, s.block = m.device(it.Device).description, it.Grid, it.Block
+		s.stream, s.sharedMemory, s.graphID = it.Stream, it.SharedMemory, it.GraphID
+		s.registers, s.method, s.pageable = it.Registers, it.method, it.Pageable
 	}
 	found := it.label.lastCommon
-	if found == nil || found.shape != shape {
-		if found = m.commons.get(shape); found == nil {
-			found = m.newCommon(shape)
+	if found == nil || found.shape != s {
+		if found = m.commons.get(s); found == nil {
+			found = m.newCommon(s)
 		}
 		it.label.lastCommon = found
 	}
 	m.span.Common, m.span.Attributes = slices.Clip(found.attributes), found.attributes
 }
 
-func (w *writer) newCommon(shape opShape) *common {
-	w.addLabel(shape.label)
-	w.addAll(attr.OpCount.Int64(1), attr.CorrelationMethod.String(shape.method.String()), attr.StreamID.Int64(int64(shape.stream)))
-	w.addAll(shape.device.attributes...)
-	w.addDimensions(attr.KernelGrid, shape.grid)
-	w.addDimensions(attr.KernelBlock, shape.block)
-	w.addIfSet(attr.KernelRegisters, int64(shape.registers))
-	w.addIfSet(attr.KernelSharedMemory, int64(shape.sharedMemory))
-	w.addIfSet(attr.GraphID, int64(shape.graphID))
-	if shape.pageable {
-		w.add(attr.MemcpyPageable.Bool(true))
+func (w *writer) newCommon(s shape) *common {
+	w.useType(s.label.kind.String())
+	w.addIfSet(attr.ThreadID, s.thread)
+	if s.label.kind.isOp() {
+		w.addLabel(s.label)
+		w.addAll(attr.OpCount.Int64(1), attr.CorrelationMethod.String(s.method.String()), attr.StreamID.Int64(int64(s.stream)))
+		w.addAll(s.device.attributes...)
+		w.addDimensions(attr.KernelGrid, s.grid)
+		w.addDimensions(attr.KernelBlock, s.block)
+		w.addIfSet(attr.KernelRegisters, int64(s.registers))
+		w.addIfSet(attr.KernelSharedMemory, int64(s.sharedMemory))
+		w.addIfSet(attr.GraphID, int64(s.graphID))
+		if s.pageable {
+			w.add(attr.MemcpyPageable.Bool(true))
+		}
 	}
-	made := &common{shape, append(make([]attribute.KeyValue, 0, len(w.span.Attributes)+roomForOwn), w.span.Attributes...)}
-	w.commons.put(shape, made)
+	made := &common{s, append(make([]attribute.KeyValue, 0, len(w.span.Attributes)+roomForOwn), w.span.Attributes...)}
+	w.commons.put(s, made)
 	return made
 }
 

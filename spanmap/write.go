@@ -16,22 +16,32 @@ type writer struct {
 	span        Span
 	attributes  [48]attribute.KeyValue // the span's, unless it has more or has a Common
 	item        item
-	commons     cache[opShape, common]
+	commons     cache[shape, common]
 	kernelNames []string
 	kernelTimes []int64
 }
 
 func newWriter(emit func(*Span)) writer {
-	return writer{emit: emit, commons: newCache[opShape, common](commonCacheSize)}
+	return writer{emit: emit, commons: newCache[shape, common](commonCacheSize)}
 }
 
 func (w *writer) build(to *destination, id, parent trace.SpanID, name, activityType string, times extent) {
+	w.setHead(to, id, parent, name, times.start, times.end)
+	w.useType(activityType)
+}
+
+// setHead sets all but the attributes.
+func (w *writer) setHead(to *destination, id, parent trace.SpanID, name string, start, end int64) {
 	s := &w.span
 	s.Resource, s.TraceID, s.TraceState = to.resource, to.traceID, to.traceState
 	s.SpanID, s.ParentID, s.Name = id, parent, name
-	s.Start, s.End = times.start+to.wallOffset, times.end+to.wallOffset
-	s.Attributes = append(w.attributes[:0], attr.Type.String(activityType))
-	s.Common, s.Events, s.Links, s.Essential = nil, nil, s.Links[:0], false
+	s.Start, s.End = start+to.wallOffset, end+to.wallOffset
+	s.Events, s.Links, s.Essential = nil, s.Links[:0], false
+}
+
+// useType begins a span's attributes with its type.
+func (w *writer) useType(activityType string) {
+	w.span.Common, w.span.Attributes = nil, append(w.attributes[:0], attr.Type.String(activityType))
 }
 
 func (w *writer) add(a attribute.KeyValue) { w.span.Attributes = append(w.span.Attributes, a) }
@@ -65,9 +75,10 @@ func (m *Mapper) buildItem(to *destination, it *item) {
 	if !id.IsValid() {
 		id = m.ids.newSpan()
 	}
-	m.build(to, id, it.parent, it.label.name, it.label.kind.String(), extent{it.Start, it.End, true})
+	m.setHead(to, id, it.parent, it.label.name, it.Start, it.End)
 	switch it.label.kind {
 	case rangeKind:
+		m.useType(attr.TypeRange)
 		m.addLabel(it.label)
 		m.addIfSet(attr.ThreadID, it.thread)
 		m.addIfSet(attr.RangeSegment, int64(it.segment))
@@ -75,11 +86,11 @@ func (m *Mapper) buildItem(to *destination, it *item) {
 			m.add(attr.RangeUnclosed.Bool(true))
 		}
 	case callKind:
+		m.useCommon(it)
 		m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
-		m.addIfSet(attr.ThreadID, it.thread)
 		m.addIfSet(attr.CallStatus, int64(it.status))
 	default:
-		m.addCommon(it)
+		m.useCommon(it)
 		m.add(attr.OpDuration.Int64(it.duration()))
 		m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
 		if it.launched {
