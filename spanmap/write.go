@@ -1,6 +1,8 @@
 package spanmap
 
 import (
+	"slices"
+
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
@@ -50,10 +52,19 @@ func (w *writer) addAll(attributes ...attribute.KeyValue) {
 	w.span.Attributes = append(w.span.Attributes, attributes...)
 }
 
+// addInt fills in an attribute where it lies, at a fraction of the cost of add.
+func (w *writer) addInt(key attribute.Key, value int64) {
+	list := slices.Grow(w.span.Attributes, 1)
+	list = list[:len(list)+1]
+	last := &list[len(list)-1]
+	last.Key, last.Value = key, attribute.Int64Value(value)
+	w.span.Attributes = list
+}
+
 // addIfSet leaves out what a source did not know.
 func (w *writer) addIfSet(key attribute.Key, value int64) {
 	if value != 0 {
-		w.span.Attributes = append(w.span.Attributes, key.Int64(value))
+		w.addInt(key, value)
 	}
 }
 
@@ -87,14 +98,14 @@ func (m *Mapper) buildItem(to *destination, it *item) {
 		}
 	case callKind:
 		m.useCommon(it)
-		m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
+		m.addInt(attr.CorrelationID, int64(it.Correlation))
 		m.addIfSet(attr.CallStatus, int64(it.status))
 	default:
 		m.useCommon(it)
-		m.add(attr.OpDuration.Int64(it.duration()))
-		m.add(attr.CorrelationID.Int64(int64(it.Correlation)))
+		m.addInt(attr.OpDuration, it.duration())
+		m.addInt(attr.CorrelationID, int64(it.Correlation))
 		if it.launched {
-			m.add(attr.LaunchDelay.Int64(it.delay))
+			m.addInt(attr.LaunchDelay, it.delay)
 		}
 		m.addIfSet(attr.OpBytes, int64(it.Bytes))
 	}
@@ -132,7 +143,7 @@ func (m *Mapper) buildGroup(to *destination, id, parent trace.SpanID, l *label, 
 	if !g.manyDevices {
 		m.addAll(m.device(g.device).attributes...)
 		if !g.manyStreams {
-			m.add(attr.StreamID.Int64(int64(g.stream)))
+			m.addInt(attr.StreamID, int64(g.stream))
 		}
 	}
 }
