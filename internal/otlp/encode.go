@@ -45,10 +45,17 @@ func (e *encoder) origin(r *resource.Resource) *origin {
 
 // span returns s as a field of ScopeSpans. The bytes last until the next call.
 func (e *encoder) span(s *spanmap.Span) []byte {
-	// The tag and the length are put in front at the end.
-	const room = 1 + binary.MaxVarintLen64
-	b := slices.Grow(e.buf[:0], room)[:room]
+	b := e.appendSpan(e.buf[:0], s)
+	if len(b) <= maxRequestBytes/4 { // a freak does not keep its memory
+		e.buf = b
+	}
+	return b
+}
 
+func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
+	const usualLengthBytes = 2
+	b = append(b, tagSpan, 0, 0)
+	start := len(b)
 	b = appendIDs(b, s.TraceID, s.SpanID, s.TraceState)
 	if s.ParentID.IsValid() {
 		b = append(append(b, tagSpanParent, 8), s.ParentID[:]...)
@@ -68,13 +75,11 @@ func (e *encoder) span(s *spanmap.Span) []byte {
 	b = append(b, tagSpanStatus, 0)
 	b = binary.LittleEndian.AppendUint32(binary.AppendUvarint(b, tagSpanFlags), flagSampled)
 
-	if len(b) <= maxRequestBytes/4 { // a freak does not keep its memory
-		e.buf = b
+	size, lengthAt := uint64(len(b)-start), start-usualLengthBytes
+	if needed := protowire.SizeVarint(size); needed != usualLengthBytes {
+		b = slices.Replace(b, lengthAt, start, make([]byte, needed)...)
 	}
-	size := uint64(len(b) - room)
-	b = b[room-1-protowire.SizeVarint(size):]
-	b[0] = tagSpan
-	binary.PutUvarint(b[1:], size)
+	binary.PutUvarint(b[lengthAt:], size)
 	return b
 }
 

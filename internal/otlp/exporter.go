@@ -20,6 +20,9 @@ const (
 
 	// A blocking exporter only needs to keep its sender busy.
 	blockingQueueBytes = 4 << 20
+
+	// Few spans are larger.
+	usualSpanBytes = 3 << 10
 )
 
 // Options adjusts an Exporter. The zero value is fine.
@@ -135,7 +138,12 @@ func (e *Exporter) enqueue(s *spanmap.Span) anomaly.Reason {
 	}
 	for !e.closing && !e.stopped {
 		// The encoder's buffer is shared, so a span that had to wait is encoded again.
-		from, data := e.encoder.origin(s.Resource), e.encoder.span(s)
+		from, data := e.encoder.origin(s.Resource), e.queue.spare(lane)
+		if cap(data) >= usualSpanBytes {
+			data = e.encoder.appendSpan(data, s) // where it will lie, which saves a copy
+		} else {
+			data = e.encoder.span(s)
+		}
 		if len(data)+from.overhead > maxRequestBytes || len(data) > e.queue.capacity/2 {
 			return anomaly.SpanTooLarge
 		}

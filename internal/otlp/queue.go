@@ -57,6 +57,16 @@ func newQueue(capacity, requestBytes int) queue {
 	return queue{capacity: capacity, takeBytes: min(requestBytes-blockBytes, capacity/8)}
 }
 
+// spare returns an empty slice with the room that is left in the lane's last block.
+func (q *queue) spare(l lane) []byte {
+	blocks := q.lanes[l]
+	if len(blocks) == 0 {
+		return nil
+	}
+	data := blocks[len(blocks)-1].data
+	return data[len(data):]
+}
+
 // extend adds a span to the lane's last block, if it fits there.
 func (q *queue) extend(l lane, from *origin, span []byte) bool {
 	blocks := q.lanes[l]
