@@ -327,7 +327,7 @@ CUptiResult cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind
   REQUIRE(check_session);
   if (kind == 0 || (uint32_t)kind >= EXTERNAL_KINDS) return CUPTI_ERROR_INVALID_PARAMETER;
   id_stack *stack = &sim_thread()->external[kind];
-  stack->ids = sim_grow(stack->ids, stack->depth, &stack->cap, sizeof id);
+  if (stack->depth == stack->cap) stack->ids = sim_grow(stack->ids, stack->depth, &stack->cap, sizeof id);
   stack->ids[stack->depth++] = id;
   ADD(pushes, 1);
   return CUPTI_SUCCESS;

@@ -69,7 +69,11 @@ extern uint32_t sim_pid;
 extern int sim_truth_file; // -1 unless CUDASIM_TRUTH names one
 extern atomic_bool sim_forked, sim_driver_usable;
 
-thread *sim_thread(void);
+// Inlined, since a benchmark of a scope cannot take the simulator's time out of its own.
+extern _Thread_local thread *sim_self __attribute__((tls_model("initial-exec")));
+thread *sim_new_thread(void);
+static inline thread *sim_thread(void) { return sim_self ? sim_self : sim_new_thread(); }
+
 uint64_t sim_now(void);
 uint64_t sim_thread_cpu(void);
 uint64_t sim_wall_time(uint64_t t);

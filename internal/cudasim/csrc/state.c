@@ -84,18 +84,18 @@ void *sim_grow(void *array, size_t len, size_t *cap, size_t element) {
   return or_abort(realloc(array, *cap * element));
 }
 
-thread *sim_thread(void) {
-  thread *t = pthread_getspecific(thread_key);
-  if (!t) {
-    t = sim_calloc(sizeof *t);
-    t->tid = (uint32_t)syscall(SYS_gettid);
-    pthread_setspecific(thread_key, t);
-  }
-  return t;
+_Thread_local thread *sim_self;
+
+thread *sim_new_thread(void) {
+  sim_self = sim_calloc(sizeof *sim_self);
+  sim_self->tid = (uint32_t)syscall(SYS_gettid);
+  pthread_setspecific(thread_key, sim_self);
+  return sim_self;
 }
 
 static void end_thread(void *arg) {
   thread *t = arg;
+  sim_self = NULL;
   pthread_mutex_lock(&sim_lock);
   sim_release_lanes(t);
   pthread_mutex_unlock(&sim_lock);
