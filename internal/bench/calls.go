@@ -20,8 +20,8 @@ import (
 func (b *bench) calls() {
 	r := b.medians(b.job("calls"))[0]
 	const format, target = "%.0f ns, against %.0f ns: %.2f of it", "half of a bare SDK span"
-	b.row("Do, sampled", target, r["do"] <= r["span"]/2, format, r["do"], r["span"], r["do"]/r["span"])
-	b.row("An NVTX push and pop, captured", target, r["nvtx"] <= r["span"]/2, format, r["nvtx"], r["span"], r["nvtx"]/r["span"])
+	b.row("Do, sampled", target, r["do/span"] <= 0.5, format, r["do"], r["span"], r["do/span"])
+	b.row("An NVTX push and pop, captured", target, r["nvtx/span"] <= 0.5, format, r["nvtx"], r["span"], r["nvtx/span"])
 	b.row("Do, unsampled and with no tracer", "no allocation", r["unsampled allocations"]+r["idle allocations"] == 0,
 		"%.0f ns and %.0f ns; %.0f and %.0f allocations", r["unsampled"], r["idle"], r["unsampled allocations"], r["idle allocations"])
 }
@@ -36,7 +36,7 @@ func measureCalls() result {
 		return func() { check(otelgpu.Do(ctx, func() error { return nil })) }
 	}
 
-	r := timeEach(func() {}, map[string]func(){"idle": do(sampled)})
+	r := result{"idle": median(timeEach(func() {}, map[string]func(){"idle": do(sampled)})["idle"])}
 	r["idle allocations"] = testing.AllocsPerRun(1000, do(sampled))
 
 	// A tracer would read in the background, on the other core. That work is counted elsewhere.
@@ -48,39 +48,43 @@ func measureCalls() result {
 			}
 		}))
 	}
-	for name, ns := range timeEach(read, map[string]func(){
+	turns := timeEach(read, map[string]func(){
 		"span":      func() { _, span := tracer.Start(background, "forward"); span.End() },
 		"do":        do(sampled),
 		"unsampled": do(unsampled),
 		"nvtx":      func() { nvtx.Push("attention").Pop() },
-	}) {
-		r[name] = ns
+	})
+	for name, times := range turns {
+		// A shared machine changes speed, so each time is set against the span's of the same turn.
+		ratios := make([]float64, len(times))
+		for i := range times {
+			ratios[i] = times[i] / turns["span"][i]
+		}
+		r[name], r[name+"/span"] = median(times), median(ratios)
 	}
 	r["unsampled allocations"] = testing.AllocsPerRun(1000, do(unsampled))
 	return r
 }
 
-// timeEach returns each call's median nanoseconds over many bursts, with rest
-// called between them. No call pays for collecting another's garbage.
-func timeEach(rest func(), calls map[string]func()) result {
-	const turns, burstsPerTurn, callsPerBurst = 8, 50, 1000
-	samples := map[string][]float64{}
+// timeEach returns each call's nanoseconds in each of many turns: the median of some
+// bursts, with rest called between them. No call pays for collecting another's garbage.
+func timeEach(rest func(), calls map[string]func()) map[string][]float64 {
+	const turns, burstsPerTurn, callsPerBurst = 25, 50, 1000
+	times := map[string][]float64{}
 	for range turns {
 		for name, call := range calls {
 			runtime.GC()
-			for range burstsPerTurn {
+			bursts := make([]float64, burstsPerTurn)
+			for i := range bursts {
 				began := time.Now()
 				for range callsPerBurst {
 					call()
 				}
-				samples[name] = append(samples[name], float64(time.Since(began))/callsPerBurst)
+				bursts[i] = float64(time.Since(began)) / callsPerBurst
 				rest()
 			}
+			times[name] = append(times[name], median(bursts))
 		}
 	}
-	r := result{}
-	for name, values := range samples {
-		r[name] = median(values)
-	}
-	return r
+	return times
 }
