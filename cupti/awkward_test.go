@@ -392,6 +392,23 @@ func TestAnotherClientTakesOurBuffers(t *testing.T) {
 	})
 }
 
+func TestRefusedKinds(t *testing.T) {
+	const kernelKind, peerCopyKind = 10, 22
+	onNewest(t, nil, func(gpu *cudasim.GPU) {
+		gpu.Set(cudasim.RefusedKind, kernelKind)
+		if _, err := cupti.Open(); !errors.Is(err, cupti.ErrUnavailable) || gpu.Counts().EnabledKinds != 0 {
+			t.Errorf("without kernels, got %v and left %+v", err, gpu.Counts())
+		}
+
+		gpu.Set(cudasim.RefusedKind, peerCopyKind)
+		r := capturetest.Start(t)
+		do(1, func() { kernels(gpu, "k", 3) })
+		r.Settle()
+		r.WantWork(work{owned("k", 1): 3})
+		r.WantAnomalies(anomalies{anomaly.CUPTIError: 1})
+	})
+}
+
 func TestIdlenessIsNotStarvation(t *testing.T) {
 	onNewest(t, nil, func(gpu *cudasim.GPU) {
 		r := capturetest.Start(t)

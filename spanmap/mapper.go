@@ -16,7 +16,7 @@ const (
 	// maxWait is how long a live source's watermark may lag before it is forced.
 	maxWait = int64(60 * time.Second)
 
-	// defaultMaxPending caps the events that wait for the watermark, which take some 160 bytes each.
+	// defaultMaxPending caps the events that wait for the watermark, which take 130 to 260 bytes each.
 	defaultMaxPending = 1 << 19
 
 	// skew is how much earlier than its launch an operation may seem to start and

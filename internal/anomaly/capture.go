@@ -15,7 +15,7 @@ var (
 		"CUPTI delivered a kind of record that otelgpu did not ask for, and it was skipped.",
 		"Look for another CUPTI client in the process.")
 	CUPTIError = define("cupti_error", Events,
-		"CUPTI failed to flush its buffers, so records may be late or missing.",
+		"CUPTI failed to flush its buffers, or refused to report allocations or copies between GPUs, so records may be late or missing.",
 		"Run otelgpu doctor, and look for a CUDA error in the application.")
 	Starved = define("cupti_starved", Events,
 		"CUPTI stopped handing over records. Another client in the process, such as torch.profiler, has probably taken them.",

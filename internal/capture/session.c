@@ -17,17 +17,17 @@ static bool enabled, ever_disabled, graphs_untrusted;
 // without copies and memsets makes graphs leak device memory.
 static const struct {
 	int kind;
-	bool required;
+	enum { REQUIRED, EXPECTED, IF_KNOWN } need;
 } kinds[] = {
-	{OG_CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION, true},
-	{OG_CUPTI_ACTIVITY_KIND_RUNTIME, true},
-	{OG_CUPTI_ACTIVITY_KIND_DRIVER, true},
-	{OG_CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API, false},
-	{OG_CUPTI_ACTIVITY_KIND_MEMORY2, false},
-	{OG_CUPTI_ACTIVITY_KIND_MEMCPY, true},
-	{OG_CUPTI_ACTIVITY_KIND_MEMCPY2, false},
-	{OG_CUPTI_ACTIVITY_KIND_MEMSET, true},
-	{OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, true},
+	{OG_CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION, REQUIRED},
+	{OG_CUPTI_ACTIVITY_KIND_RUNTIME, REQUIRED},
+	{OG_CUPTI_ACTIVITY_KIND_DRIVER, REQUIRED},
+	{OG_CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API, IF_KNOWN},
+	{OG_CUPTI_ACTIVITY_KIND_MEMORY2, EXPECTED},
+	{OG_CUPTI_ACTIVITY_KIND_MEMCPY, REQUIRED},
+	{OG_CUPTI_ACTIVITY_KIND_MEMCPY2, EXPECTED},
+	{OG_CUPTI_ACTIVITY_KIND_MEMSET, REQUIRED},
+	{OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, REQUIRED},
 };
 
 // Frequent calls that launch nothing. A list of the calls to keep would orphan
@@ -121,10 +121,11 @@ static bool enable_kinds(struct og_error *error) {
 	graphs_untrusted = ever_disabled && og_loaded.cupti < OG_CUPTI_13_1_UPDATE_1;
 	for (size_t i = 0; i < OG_LENGTH(kinds); i++) {
 		int status = og_api.cuptiActivityEnable(kinds[i].kind);
-		if (status && kinds[i].required) {
+		if (status && kinds[i].need == REQUIRED) {
 			disable_kinds(i);
 			return og_fail_cupti(error, "start tracing", status);
 		}
+		og_count(OG_LOSS_CUPTI_ERROR, status && kinds[i].need == EXPECTED);
 	}
 	enabled = true;
 	// Enabling a kind resets these.

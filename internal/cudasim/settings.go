@@ -68,6 +68,8 @@ const (
 	NextCorrelationID Setting = "next_correlation_id"
 	// Taken makes cuptiSubscribe fail, as it does under another profiler.
 	Taken Setting = "taken"
+	// RefusedKind is the number of an activity kind that cannot be enabled.
+	RefusedKind Setting = "refused_kind"
 	// Rival, at 1, has another client register its buffer callbacks and so take
 	// every buffer, even those handed out. Back at 0, that client disables all
 	// kinds and keeps the callbacks.

@@ -143,6 +143,7 @@ static void dump_existing(CUpti_ActivityKind kind) {
 
 static CUptiResult enable(const char *api, CUpti_ActivityKind kind, bool dump) {
   if (kind == 0 || (uint32_t)kind >= KIND_LIMIT) return CUPTI_ERROR_INVALID_KIND;
+  if (kind == GET(refused_kind)) return CUPTI_ERROR_NOT_COMPATIBLE;
   if (kind == KIND(KERNEL)) {
     sim_violation("the KERNEL kind was enabled, which serialises the GPU");
     return CUPTI_ERROR_NOT_COMPATIBLE;

@@ -25,7 +25,7 @@
   X(compute_slots, 4) X(kernel_ns, 10000) X(block_ns, 100) X(launch_api, 0) X(keep_truth, 0)       \
   X(shuffle, 0) X(seed, 1) X(drop_every, 0) X(drop_call_every, 0) X(zero_every, 0)                 \
   X(invert_every, 0) X(early_every, 0) X(unknown_kind, 0) X(clock_step, 0) X(raw_clock, 0)         \
-  X(next_correlation_id, 1) X(taken, 0) X(rival, 0) X(hang, 0)
+  X(next_correlation_id, 1) X(taken, 0) X(rival, 0) X(hang, 0) X(refused_kind, 0)
 
 #define SIM_COUNTERS(X)                                                                            \
   X(kernels, 0) X(copies, 0) X(memsets, 0) X(busy_ns, 0) X(calls, 0) X(recorded, 0)                \
