@@ -124,6 +124,7 @@ func (r *reader) skipDamage(cause error) error {
 			r.falseEnds.add(at)
 			return r.readEvents()
 		}
+		r.pos++
 		found = r.seek(nextPart)
 	}
 	r.meta.broken.add(at)

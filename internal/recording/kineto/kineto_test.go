@@ -227,6 +227,16 @@ func TestNoStringCostsTheEventsAfterIt(t *testing.T) {
 	}
 }
 
+func TestDamageAnywhereComesToAnEnd(t *testing.T) {
+	whole := trace(interval("kernel", "a", 0, 1, 0) + "," + interval("kernel", "b", 0, 3, 0))
+	for at := range len(whole) - 16 {
+		text := whole[:at] + strings.Repeat("\x00", 16) + whole[at+16:]
+		if rec, err := Read(strings.NewReader(text)); err == nil && len(rec.Processes) == 0 && len(rec.Warnings) == 0 {
+			t.Errorf("%q gave no events, and no word of why", text)
+		}
+	}
+}
+
 func TestValidEscapesAreNoFlaw(t *testing.T) {
 	rec := read(t, trace(interval("cpu_op", `\"a\", \"pid\": \\ \n \ud83d\ude00 é \\`, 1, 1, 0)))
 	if got, want := timelinetest.Replay(t, rec.Processes[0]).Ranges[0].Name, "\"a\", \"pid\": \\ \n 😀 é \\"; got != want {

@@ -114,6 +114,7 @@ func (w *window) scan(parse func(*scanner)) (text []byte, repaired bool, err err
 }
 
 // seek moves to the group that is part of the next match, and reports whether it found one.
+// That may be where it stands already.
 func (w *window) seek(pattern *regexp.Regexp) bool {
 	const overlap = 256
 	for {
