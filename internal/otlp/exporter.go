@@ -88,7 +88,7 @@ func NewLive(dest Destination, opts Options) *Exporter {
 
 // NewBlocking returns an exporter whose Add waits for room, and which keeps spans
 // in order. It gives up, as Err then tells, when ctx ends, when the destination
-// fails for good, or when a backend has accepted nothing for opts.Patience.
+// fails for good, or when an attempt fails and opts.Patience has run out.
 func NewBlocking(ctx context.Context, dest Destination, opts Options) *Exporter {
 	e := newExporter(dest, cmp.Or(opts.QueueBytes, blockingQueueBytes), opts.OnError)
 	e.blocking, e.interrupt = true, ctx

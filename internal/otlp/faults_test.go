@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -264,7 +265,7 @@ func TestImportLosesPatience(t *testing.T) {
 		endpoint.Timeout = 60 * time.Millisecond
 		e := blocking(t, endpoint, Options{QueueBytes: smallQueue, Patience: 100 * time.Millisecond})
 		addBulky(e, 0, 1000)
-		wantError(t, e.Shutdown(patient(t)), "delivered 0 of 1000 spans", "gave up after 100ms")
+		wantError(t, e.Shutdown(patient(t)), "delivered 0 of 1000 spans", "in which the backend accepted nothing")
 		wantBooks(t, e, 0, 0, 1000)
 	})
 }
@@ -288,6 +289,29 @@ func TestPatienceAllowsForPausesThatAreAskedFor(t *testing.T) {
 		noError(t, e.Shutdown(patient(t)))
 		wantAll(t, r, 10)
 	})
+}
+
+// throttler always asks for the same pause.
+type throttler struct{ pause time.Duration }
+
+func (throttler) traits() traits              { return traits{requestBytes: 1 << 20} }
+func (throttler) close(context.Context) error { return nil }
+
+func (d throttler) send(context.Context, batch) *failure {
+	return &failure{error: errors.New("not now"), retryAfter: d.pause}
+}
+
+func TestEndlessThrottlingEndsAnImport(t *testing.T) {
+	for _, pause := range []time.Duration{maxBackoff, 100 * time.Second, maxThrottle, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			began, e := time.Now(), NewBlocking(t.Context(), throttler{pause}, Options{})
+			e.Add(bulky(0))
+			wantError(t, e.Shutdown(t.Context()), "gave up after 5m")
+			if waited := time.Since(began); waited < maxThrottle || waited > maxThrottle+DefaultPatience {
+				t.Errorf("with pauses of %v, it waited %v", pause, waited)
+			}
+		})
+	}
 }
 
 func TestInterruptedImportSaysWhatWasDelivered(t *testing.T) {

@@ -102,6 +102,7 @@ func (s *sender) deliver(b batch) batch {
 
 		final := f.kind == broken || s.blocking && (f.kind == refused || f.kind == misconfigured)
 		s.note(f, final)
+		asked := min(max(f.retryAfter, 0), maxThrottle)
 		switch {
 		case final:
 			s.giveUp(anomaly.ExportFailed, f)
@@ -111,14 +112,14 @@ func (s *sender) deliver(b batch) batch {
 			s.settle(head.spans(), head.spans(), anomaly.SpanTooLarge)
 		case f.kind == refused:
 			s.settle(head.spans(), head.spans(), anomaly.ExportFailed)
-		case s.patience > 0 && time.Since(began) >= s.patience+granted:
-			s.losePatience(s.patience + granted)
+		case s.patience > 0 && (time.Since(began) >= s.patience+granted || granted+asked > maxThrottle):
+			s.losePatience(time.Since(began))
 		default:
-			granted = min(granted+max(f.retryAfter, 0), maxThrottle)
+			granted += asked
 			if f.kind == timedOut && head.size() > 2*blockBytes {
 				s.shrink(head.size() / 2) // the link may be too slow for this much
 			}
-			s.pause(backoff, f.retryAfter)
+			s.pause(backoff, asked)
 			backoff = min(2*backoff, maxBackoff)
 			continue
 		}
@@ -136,7 +137,7 @@ func (s *sender) shrink(limit int) {
 func (s *sender) pause(backoff, asked time.Duration) {
 	wait, hurry := backoff/2+rand.N(backoff/2), s.hurry
 	if asked > 0 {
-		wait, hurry = max(wait, min(asked, maxThrottle)+rand.N(firstBackoff)), nil
+		wait, hurry = max(wait, asked+rand.N(firstBackoff)), nil
 	}
 	select {
 	case <-time.After(wait):
@@ -181,7 +182,7 @@ func (e *Exporter) note(f *failure, final bool) {
 
 func (e *Exporter) losePatience(after time.Duration) {
 	e.mu.Lock()
-	err := e.withLastError(fmt.Errorf("gave up after %v in which the backend accepted nothing", after.Round(time.Millisecond)))
+	err := e.withLastError(fmt.Errorf("gave up after %v in which the backend accepted nothing", after.Round(time.Second)))
 	e.mu.Unlock()
 	e.giveUp(anomaly.ExportAbandoned, err)
 }
