@@ -211,3 +211,17 @@ func nonsense(random *rand.Rand, now, tick int64) *activity.Batch {
 	}
 	return b
 }
+
+func TestRoundAfterAStallIsNotForced(t *testing.T) {
+	s := newScript(t)
+	h := s.thread(1)
+	s.deliver(0, 0)
+	h.do(ms, request(1))
+	h.launch(ms, "k", 2*ms, 3*ms)
+	s.deliver(0, 2*maxWait) // the first batch of the round
+	h.launch(2*ms, "k", 3*ms, 4*ms)
+	h.pop(3 * ms)
+	s.deliver(2*maxWait-20*ms, 2*maxWait)
+	s.end()
+	s.wantAnomalies(anomaly.Counts{})
+}

@@ -182,6 +182,24 @@ func TestAtTheRateLimitTheSlowestKeepTheirDetail(t *testing.T) {
 	}
 }
 
+func TestBareTotalsKeepANameThatAllShare(t *testing.T) {
+	for second, want := range map[string]string{"gemm": "gemm", "softmax": "other kernels"} {
+		s := newScript(t, WithRateLimit(10))
+		h := s.thread(1)
+		for n := range int64(20) {
+			h.do(n*ms, request(uint64(n+1)))
+			h.launch(n*ms, "gemm", n*ms+10*us, n*ms+20*us)
+			h.launch(n*ms+2*us, second, n*ms+20*us, n*ms+30*us)
+			h.pop(n*ms + 9*us)
+		}
+		s.deliver(sec, sec)
+		last := s.end().where(func(s *Span) bool { return s.TraceID == request(20).TraceID() && !s.Essential })
+		if len(last) != 1 || last[0].Name != want {
+			t.Errorf("got %v, want one span named %q", last, want)
+		}
+	}
+}
+
 func TestRateLimitHoldsUnderLastingOverload(t *testing.T) {
 	const rate, seconds = 100, 60
 	s := newScript(t, WithRateLimit(rate))

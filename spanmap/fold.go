@@ -33,7 +33,7 @@ func (m *Mapper) writeTree(s *scope, budget int) (cost int) {
 	s.folded = true
 	cost = t.opKindCount() * spanCost
 	if budget-cost < spanCost {
-		m.writeTotals(&s.destination, s.root, &t.totals)
+		m.writeTotals(&s.destination, s.root, &t.totals, &t.names)
 		return cost
 	}
 	t.fold()
@@ -167,7 +167,7 @@ func (m *Mapper) writeChosen(s *scope) {
 	}
 	for i := range choices {
 		if c := &choices[i]; c.rest != nil {
-			m.writeTotals(&s.destination, c.id, c.rest)
+			m.writeTotals(&s.destination, c.id, c.rest, t.others)
 		}
 	}
 }

@@ -56,6 +56,8 @@ type Mapper struct {
 	published  int64
 	tidied     int64
 
+	thisRound, lastRound int64 // the latest two values of Now
+
 	pendingExtras int // nested calls, allocations and batch members that wait
 
 	stats     Stats
@@ -92,6 +94,8 @@ func New(emit func(*Span), options ...Option) *Mapper {
 		promised:  never,
 		settled:   never,
 		published: earliestTime,
+		lastRound: earliestTime,
+		thisRound: earliestTime,
 		anomalies: anomaly.Counts{},
 	}
 	for _, o := range options {
@@ -124,8 +128,13 @@ func (m *Mapper) Add(b *activity.Batch) {
 	if m.promised > m.settled {
 		m.settle(m.promised)
 	}
-	if now != 0 && m.settled != never && m.settled < now-maxWait {
-		m.force(now - maxWait)
+	// A round of a source may come in many batches, with its watermark in the last.
+	// So the watermark is judged to lag only by a round that is over.
+	if now != 0 && now > m.thisRound {
+		m.lastRound, m.thisRound = m.thisRound, now
+	}
+	if m.settled != never && m.settled < m.lastRound-maxWait {
+		m.force(m.lastRound - maxWait)
 	}
 	m.keepToCap(now)
 }

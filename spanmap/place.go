@@ -67,7 +67,9 @@ func (m *Mapper) place(l *launch) {
 
 	m.release(o.scope)
 	// Nothing marks a graph's last node, and a launch with no operation may be owed one.
-	m.linger(l, &placed, l.hasCall && (called.launchesGraph || !l.hasOp && called.mayLaunch) || m.forced() && !l.hasOp)
+	isGraph := l.hasCall && called.launchesGraph
+	isOwed := !l.hasOp && (m.forced() || l.hasCall && called.mayLaunch)
+	m.linger(l, &placed, isGraph || isOwed)
 }
 
 func waitedForCopy(call *activity.Call, ops []timed[activity.Op]) bool {

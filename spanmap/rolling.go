@@ -90,7 +90,7 @@ func (m *Mapper) writeRolling(r *rolling) {
 		m.write()
 		r.cpuWait = 0
 	}
-	m.writeTotals(&r.destination, r.parent, &r.totals)
+	m.writeTotals(&r.destination, r.parent, &r.totals, &m.labels.others)
 	if r.shares.batches > 0 {
 		m.writeShare(&r.destination, &r.shares)
 	}

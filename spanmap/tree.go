@@ -101,6 +101,7 @@ type tree struct {
 	others *[opKinds]*label
 
 	totals [opKinds]group
+	names  [opKinds]*label // of totals: the one that all their operations have, or else others
 
 	items     []item // until folded
 	itemsCost int
@@ -163,6 +164,11 @@ func (t *tree) child(parent int32, l *label, device uint32) int32 {
 
 func (t *tree) add(it *item) {
 	if k := it.label.kind; k.isOp() {
+		if t.totals[k].count == 0 && it.cost() == spanCost {
+			t.names[k] = it.label
+		} else if t.names[k] != it.label {
+			t.names[k] = t.others[k]
+		}
 		t.totals[k].add(it)
 	}
 	if t.folded {

@@ -149,10 +149,10 @@ func (m *Mapper) buildGroup(to *destination, id, parent trace.SpanID, l *label, 
 }
 
 // writeTotals writes one folded span for each kind of operation that has any.
-func (m *Mapper) writeTotals(to *destination, parent trace.SpanID, totals *[opKinds]group) {
+func (m *Mapper) writeTotals(to *destination, parent trace.SpanID, totals *[opKinds]group, names *[opKinds]*label) {
 	for k := range totals {
 		if totals[k].count > 0 {
-			m.buildGroup(to, trace.SpanID{}, parent, m.labels.others[k], &totals[k])
+			m.buildGroup(to, trace.SpanID{}, parent, names[k], &totals[k])
 			m.write()
 		}
 	}
