@@ -28,11 +28,11 @@ func (p *pipeline) giveUp(ctx context.Context) error {
 	}
 	for _, e := range p.exports {
 		switch failed := e.Err() != nil && ctx.Err() == nil; {
-		case failed && e.file != "":
+		case failed && e.isFile():
 			errs = append(errs, e.Err())
 		case failed:
 			errs = append(errs, e.explain(e.Shutdown(ctx)))
-		case e.file == "":
+		case !e.isFile():
 			e.Abort()
 			stats := e.Stats()
 			errs = append(errs, fmt.Errorf("%d of the %d spans made so far were delivered to %s", stats.Delivered, stats.Made, e.destination))
@@ -98,12 +98,12 @@ func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
 	var drafts []draft
 	lost := anomaly.Counts{}
 	for _, e := range p.exports {
-		if e.file != "" {
+		if e.isFile() {
 			drafts = append(drafts, p.draftSpans(ctx, e))
-		} else if backendErr = e.explain(e.Shutdown(backendCtx)); backendErr == nil {
-			p.console.printf("%s went to %s", p.delivered(e), e.destination)
+		} else {
+			backendErr = p.finishBackend(backendCtx, e)
 		}
-		if e.file == "" || e.Err() == nil { // The remedies are not for a file that broke.
+		if !e.isFile() || e.Err() == nil { // The remedies are not for a file that broke.
 			for reason, count := range e.Stats().Anomalies {
 				lost[reason] = max(lost[reason], count) // Each was given the same spans.
 			}
@@ -122,6 +122,14 @@ func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
 	err := errors.Join(backendErr, p.commit(drafts, p.incomplete || backendErr != nil))
 	p.abort()
 	return errors.Join(err, p.summarize())
+}
+
+func (p *pipeline) finishBackend(ctx context.Context, e export) error {
+	if err := e.Shutdown(ctx); err != nil {
+		return e.explain(err)
+	}
+	p.console.printf("%s went to %s", p.delivered(e), e.destination)
+	return nil
 }
 
 // commit puts drafts in place. An import that has failed replaces no file, as it can

@@ -54,6 +54,8 @@ type export struct {
 	file        string // as the flag gives it; empty for a backend
 }
 
+func (e export) isFile() bool { return e.file != "" }
+
 // openPipeline opens every destination, so that a wrong one fails before any work.
 func openPipeline(ctx context.Context, flags *outputFlags, opts pipelineOptions) (*pipeline, error) {
 	if err := flags.validate(); err != nil {

@@ -93,7 +93,7 @@ func (d *Decoder) accepts(size uint32, kind uint16) bool {
 // lastKind returns the last of the types of frame that may come yet.
 func (d *Decoder) lastKind() uint16 {
 	switch {
-	case len(d.timeline.epochs) > 0:
+	case d.timeline.started():
 		return frameWatermark
 	case d.greeted:
 		return frameClock

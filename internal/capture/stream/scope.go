@@ -35,7 +35,7 @@ func appendContext(b []byte, sc *trace.SpanContext) []byte {
 	b = slices.Grow(b, contextSize)[:len(b)+contextSize]
 	fixed := (*[contextSize]byte)(b[len(b)-contextSize:])
 	*(*trace.TraceID)(fixed[:]), *(*trace.SpanID)(fixed[16:]) = sc.TraceID(), sc.SpanID()
-	binary.LittleEndian.PutUint32(fixed[24:], uint32(sc.TraceFlags()))
+	binary.LittleEndian.PutUint32(fixed[24:], uint32(sc.TraceFlags())) // which clears remote and length
 	if sc.IsRemote() {
 		fixed[25] = 1
 	}
