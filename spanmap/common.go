@@ -31,22 +31,31 @@ type common struct {
 	attributes []attribute.KeyValue
 }
 
-// useCommon begins a span's attributes with those of its shape.
-func (m *Mapper) useCommon(it *item) {
-	s := shape{label: it.label, thread: it.thread}
-	if it.label.kind.isOp() {
-		s.device, s.grid, s.block = m.device(it.Device).description, it.Grid, it.Block
-		s.stream, s.sharedMemory, s.graphID = it.Stream, it.SharedMemory, it.GraphID
-		s.registers, s.method, s.pageable = it.Registers, it.method, it.Pageable
+func shapeOf(it *item, device *description) shape {
+	return shape{
+		it.label, it.thread, device, it.Grid, it.Block,
+		it.Stream, it.SharedMemory, it.GraphID, it.Registers, it.method, it.Pageable,
 	}
+}
+
+// fits is *s == shapeOf(it, device) for an item with the same label, at a third of the cost.
+func (s *shape) fits(it *item, device *description) bool {
+	return s.thread == it.thread && s.device == device && s.grid == it.Grid && s.block == it.Block &&
+		s.stream == it.Stream && s.sharedMemory == it.SharedMemory && s.graphID == it.GraphID &&
+		s.registers == it.Registers && s.method == it.method && s.pageable == it.Pageable
+}
+
+// useCommon begins a span's attributes with those of its shape. A call has no device.
+func (w *writer) useCommon(it *item, device *description) {
 	found := it.label.lastCommon
-	if found == nil || found.shape != s {
-		if found = m.commons.get(s); found == nil {
-			found = m.newCommon(s)
+	if found == nil || !found.fits(it, device) {
+		s := shapeOf(it, device)
+		if found = w.commons.get(s); found == nil {
+			found = w.newCommon(s)
 		}
 		it.label.lastCommon = found
 	}
-	m.span.Common, m.span.Attributes = slices.Clip(found.attributes), found.attributes
+	w.span.Common, w.span.Attributes = slices.Clip(found.attributes), found.attributes
 }
 
 func (w *writer) newCommon(s shape) *common {

@@ -97,11 +97,11 @@ func (m *Mapper) buildItem(to *destination, it *item) {
 			m.add(attr.RangeUnclosed.Bool(true))
 		}
 	case callKind:
-		m.useCommon(it)
+		m.useCommon(it, nil)
 		m.addInt(attr.CorrelationID, int64(it.Correlation))
 		m.addIfSet(attr.CallStatus, int64(it.status))
 	default:
-		m.useCommon(it)
+		m.useCommon(it, m.device(it.Device).description)
 		m.addInt(attr.OpDuration, it.duration())
 		m.addInt(attr.CorrelationID, int64(it.Correlation))
 		if it.launched {

@@ -2,6 +2,7 @@ package otlp
 
 import (
 	"encoding/binary"
+	"slices"
 	"unsafe"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -98,4 +99,37 @@ func (c *fieldCache) fill(entry *cachedField, kind attribute.Type, key, text str
 	}
 	c.bytes += cap(encoded) - cap(entry.encoded)
 	*entry = cachedField{kind, key, text, encoded}
+}
+
+// A commonCache is emptied at this size.
+const maxCommons = 2048
+
+// A commonCache holds the encodings of attributes that many spans share, by their address.
+type commonCache struct {
+	all    map[*attribute.KeyValue][]byte
+	recent [512]struct { // spares most spans the map
+		first   *attribute.KeyValue
+		encoded []byte
+	}
+}
+
+func (c *commonCache) append(b []byte, common []attribute.KeyValue) []byte {
+	if len(common) == 0 {
+		return b
+	}
+	first := &common[0]
+	slot := &c.recent[uint64(uintptr(unsafe.Pointer(first)))*0x9e3779b97f4a7c15>>55]
+	if slot.first == first {
+		return append(b, slot.encoded...)
+	}
+	encoded, ok := c.all[first]
+	if !ok {
+		if c.all == nil || len(c.all) >= maxCommons {
+			c.all = map[*attribute.KeyValue][]byte{}
+		}
+		encoded = slices.Clone(appendAttributes(b, tagSpanAttribute, common)[len(b):])
+		c.all[first] = encoded
+	}
+	slot.first, slot.encoded = first, encoded
+	return append(b, encoded...)
 }

@@ -45,7 +45,7 @@ func TestCommonAttributesEncodeAsAnyOthers(t *testing.T) {
 			}
 		}
 	}
-	if len(cached.commons) > maxCommons {
-		t.Errorf("the cache has %d entries", len(cached.commons))
+	if len(cached.commons.all) > maxCommons {
+		t.Errorf("the cache has %d entries", len(cached.commons.all))
 	}
 }

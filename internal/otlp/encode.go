@@ -13,8 +13,8 @@ import (
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
-// These are the sizes at which the caches of resources and of common attributes are emptied.
-const maxOrigins, maxCommons = 256, 2048
+// The cache of resources is emptied at this size.
+const maxOrigins = 256
 
 // An encoder turns spans into OTLP protobuf.
 type encoder struct {
@@ -22,7 +22,7 @@ type encoder struct {
 	last    *origin
 	origins map[*resource.Resource]*origin
 	fields  fieldCache
-	commons map[*attribute.KeyValue][]byte
+	commons commonCache
 }
 
 func (e *encoder) origin(r *resource.Resource) *origin {
@@ -64,7 +64,7 @@ func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 	b = append(b, tagSpanKind, kindInternal)
 	b = appendTime(b, tagSpanStart, s.Start)
 	b = appendTime(b, tagSpanEnd, s.End)
-	b = e.appendCommon(b, s.Common)
+	b = e.commons.append(b, s.Common)
 	b = e.fields.appendAttributes(b, s.Attributes[len(s.Common):])
 	for i := range s.Events {
 		b = appendEvent(b, &s.Events[i])
@@ -80,23 +80,6 @@ func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 		b = slices.Replace(b, lengthAt, start, make([]byte, needed)...)
 	}
 	binary.PutUvarint(b[lengthAt:], size)
-	return b
-}
-
-// appendCommon appends attributes that many spans share, encoded once for all.
-func (e *encoder) appendCommon(b []byte, common []attribute.KeyValue) []byte {
-	if len(common) == 0 {
-		return b
-	}
-	if encoded, ok := e.commons[&common[0]]; ok {
-		return append(b, encoded...)
-	}
-	if e.commons == nil || len(e.commons) >= maxCommons {
-		e.commons = map[*attribute.KeyValue][]byte{}
-	}
-	start := len(b)
-	b = appendAttributes(b, tagSpanAttribute, common)
-	e.commons[&common[0]] = slices.Clone(b[start:])
 	return b
 }
 
