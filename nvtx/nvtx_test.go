@@ -202,7 +202,6 @@ func TestOnlyAContextPushesAnExternalID(t *testing.T) {
 
 func TestLongNames(t *testing.T) {
 	traced(t, func(_ *cudasim.GPU, r *capturetest.Rig) {
-		// The log wraps many times, at odd places.
 		var want []string
 		for i := range 40 {
 			want = append(want, strings.Repeat(contextName("", i+1)+" ", 2000)[:128<<10-i*1001])

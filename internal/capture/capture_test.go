@@ -55,6 +55,7 @@ func TestCoreAtItsLimits(t *testing.T) {
 		{"record_without_a_kind", "28"},
 		{"buffers_never_returned", "26"},
 		{"buffers_never_returned", "27"},
+		{"frames_across_the_end_of_a_ring", "28"},
 	} {
 		t.Run(c.name+"/"+c.version, func(t *testing.T) {
 			cmd := exec.Command(program, c.name)

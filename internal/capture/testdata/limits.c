@@ -1,5 +1,5 @@
-// Puts the core where the simulator alone would not: short of address space, or
-// with a CUPTI that keeps its buffers. The first argument names the case.
+// Puts the core where the simulator alone would not: short of address space, at the
+// end of a ring, or with a CUPTI that keeps its buffers. The first argument names the case.
 #include "core.h"
 
 #include <stdio.h>
@@ -87,6 +87,28 @@ static void buffers_never_returned(void) {
 	MUST(buffer);
 }
 
+// A ring that is ever empty starts afresh, so here a pop is always left unread.
+static void frames_across_the_end_of_a_ring(void) {
+	static const char text[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", zeros[8];
+	static _Alignas(8) uint8_t frames[256];
+	struct og_log *log = og_log_new();
+	MUST(log && og_log_close(log, (struct og_log_entry){.id = 0}));
+	for (uint64_t id = 1; id < 150000; id++) {
+		size_t length = (size_t)rand() % sizeof text;
+		int64_t settled = 0;
+		MUST(og_log_open(log, (struct og_log_entry){.id = id}, &(struct og_event){.name = {text, length}, .payload = ~id}));
+		MUST(og_logs_snapshot(&settled) && og_log_close(log, (struct og_log_entry){.id = id}));
+
+		const struct og_close_frame *pop = (const void *)frames;
+		const struct og_open_frame *push = (const void *)(pop + 1);
+		const char *name = (const char *)(push + 1);
+		MUST(og_logs_read(frames, sizeof frames) == sizeof *pop + sizeof *push + og_padded(length));
+		MUST(pop->header.size == sizeof *pop && pop->stamp.id == id - 1 && pop->stamp.thread == (uint32_t)getpid());
+		MUST(push->stamp.id == id && push->payload == ~id && push->name_length == length && !push->scope_length);
+		MUST(!memcmp(name, text, length) && !memcmp(name + length, zeros, og_padded(length) - length));
+	}
+}
+
 int main(int argc, char **argv) {
 	struct og_info info;
 	MUST(argc == 2 && og_load(NULL, true, &info, &error));
@@ -96,5 +118,6 @@ int main(int argc, char **argv) {
 	CASE(no_room_for_a_log)
 	CASE(record_without_a_kind)
 	CASE(buffers_never_returned)
+	CASE(frames_across_the_end_of_a_ring)
 	return 2;
 }

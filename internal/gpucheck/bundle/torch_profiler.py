@@ -22,7 +22,8 @@ def launch(operation: Callable[[object], object], then_wait: float) -> None:
 def print_libraries() -> None:
     """Names each libcupti in the process: otelgpu and PyTorch should share one."""
     maps = Path("/proc/self/maps").read_text().splitlines()
-    for path in sorted({line[line.index("/") :] for line in maps if "/libcupti" in line}):
+    paths = {line[line.index("/") :] for line in maps if "/libcupti" in line}
+    for path in sorted(paths):
         print(f"loaded CUPTI: {path}", flush=True)
 
 
