@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -135,7 +136,9 @@ func TestDeviceMetricsJoinSpansOnTheGPUsID(t *testing.T) {
 		}
 	}
 	spans := slices.DeleteFunc(s.backend.Spans(), func(s otlptest.Span) bool { return s.Name != "linear" })
-	if len(spans) == 0 || s.log.Len() > 0 {
+	// At shutdown the SDK cancels an export that is under way, and logs that.
+	cancelled := regexp.MustCompile(`.*failed to upload metrics: .*context canceled\n`)
+	if len(spans) == 0 || cancelled.ReplaceAllString(s.log.String(), "") != "" {
 		t.Fatalf("%d kernels, and this log:\n%s", len(spans), &s.log)
 	}
 	want := map[string]bool{spans[0].Attributes.Text("hw.id"): true, "GPU-51300000-0000-0000-0000-000000000000": false}

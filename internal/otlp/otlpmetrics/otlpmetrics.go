@@ -141,7 +141,8 @@ func (s shared) Export(ctx context.Context, metrics *metricdata.ResourceMetrics)
 	if s.backend.off.Load() || len(metrics.ScopeMetrics) == 0 {
 		return nil
 	}
-	if err := s.Exporter.Export(ctx, metrics); err != nil {
+	// A provider that shuts down cancels an export that is under way, and makes a last one.
+	if err := s.Exporter.Export(ctx, metrics); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		s.backend.failed(err)
 	}
 	return nil

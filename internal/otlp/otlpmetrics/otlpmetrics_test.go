@@ -1,11 +1,13 @@
 package otlpmetrics
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
@@ -95,4 +97,19 @@ func TestTurnedOff(t *testing.T) {
 			t.Errorf("points %v, notes %q", points, notes)
 		}
 	})
+}
+
+func TestCancelledExportIsNoFailure(t *testing.T) {
+	r, err := otlptest.Start()
+	check(t, err)
+	defer r.Close()
+	endpoint, err := otlp.Resolve(otlp.Metrics, r.GRPCEndpoint())
+	check(t, err)
+	backend, err := Dial(endpoint, func(err error) { t.Errorf("got the note %q", err) })
+	check(t, err)
+	defer backend.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	metrics := metricdata.ResourceMetrics{Resource: resource.Empty(), ScopeMetrics: make([]metricdata.ScopeMetrics, 1)}
+	check(t, shared{backend.exporter, backend}.Export(ctx, &metrics))
 }
