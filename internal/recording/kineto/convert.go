@@ -46,17 +46,11 @@ func newConverter(in *window) *converter {
 }
 
 func (c *converter) note(t *tally) {
-	if t.count > 0 {
-		t.count++
+	if t.Count > 0 {
+		t.Count++
 		return
 	}
-	t.add(c.in.place(c.size))
-}
-
-func (c *converter) warn(t tally, what string) {
-	if t.count > 0 {
-		c.out.Warnf("%s (%d, the first at %v)", what, t.count, t.first)
-	}
+	t.Add(c.in.place(c.size))
 }
 
 // add takes the event that the window has just passed.
@@ -256,9 +250,9 @@ func (c *converter) finish() {
 	c.size = 0
 	c.closePairs()
 	c.assignOwners(c.out)
-	c.warn(c.flawed, "repaired events with invalid UTF-8, raw control characters or unescaped quotes in their text")
-	c.warn(c.unknown, `some events are named "unknown", which PyTorch writes in place of a name that it cannot encode; keep names to plain text`)
-	c.warn(c.untimed, "left out events with no usable ts or dur")
-	c.warn(c.unpaired, "left out B or E events that have no partner")
-	c.out.Unreadable += uint64(c.untimed.count + c.unpaired.count)
+	c.flawed.Warn(c.out, "repaired events with invalid UTF-8, raw control characters or unescaped quotes in their text")
+	c.unknown.Warn(c.out, `some events are named "unknown", which PyTorch writes in place of a name that it cannot encode; keep names to plain text`)
+	c.untimed.Warn(c.out, "left out events with no usable ts or dur")
+	c.unpaired.Warn(c.out, "left out B or E events that have no partner")
+	c.out.Unreadable += uint64(c.untimed.Count + c.unpaired.Count)
 }

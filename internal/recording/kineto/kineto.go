@@ -26,17 +26,7 @@ type reader struct {
 	exhausted    bool // damage reaches to the end of the input
 }
 
-// A tally counts a kind of flaw and remembers where it first showed.
-type tally struct {
-	count int
-	first place
-}
-
-func (t *tally) add(at place) {
-	if t.count++; t.count == 1 {
-		t.first = at
-	}
-}
+type tally = timeline.Tally[place]
 
 // Read reads a trace in UTF-8: an object with traceEvents, or a bare array of events.
 func Read(source io.Reader) (*timeline.Recording, error) {
@@ -87,7 +77,7 @@ func (r *reader) readTrace(bare bool) error {
 			r.out.Warnf("ignored the text after the end of the trace, from %v; import each trace from a file of its own", at)
 			return nil
 		}
-		r.falseEnds.add(at)
+		r.falseEnds.Add(at)
 	}
 }
 
@@ -121,13 +111,13 @@ func (r *reader) skipDamage(cause error) error {
 	found := r.seek(nextPart)
 	for found && r.next() == '{' {
 		if r.hasEventList {
-			r.falseEnds.add(at)
+			r.falseEnds.Add(at)
 			return r.readEvents()
 		}
 		r.pos++
 		found = r.seek(nextPart)
 	}
-	r.meta.broken.add(at)
+	r.meta.broken.Add(at)
 	if !found {
 		r.exhausted, r.truncated = true, errors.Is(cause, errShort)
 	}
@@ -177,7 +167,7 @@ func (r *reader) readEvents() error {
 		case err == nil:
 			err = r.add(&e, text, repaired)
 		case errors.Is(err, errSyntax) || errors.Is(err, errShort):
-			r.lost.add(r.place(0))
+			r.lost.Add(r.place(0))
 			r.seek(nextEvent)
 			continue
 		}
@@ -202,7 +192,7 @@ func closedEarly(e *event, s *scanner) bool {
 
 func (r *reader) isKineto() bool {
 	if r.meta.fromKineto {
-		return r.recognised || r.hasEventList && !r.truncated && r.lost.count == 0
+		return r.recognised || r.hasEventList && !r.truncated && r.lost.Count == 0
 	}
 	return r.certain || r.recognised && r.foreignCategory == ""
 }
@@ -213,8 +203,8 @@ func (r *reader) whyNot() error {
 		return fmt.Errorf("no event could be read: %w", r.err)
 	case r.truncated && (r.hasEventList && r.seen == 0 || r.meta.fromKineto):
 		return fmt.Errorf("the file is cut short at %v, before its first usable event", r.place(0))
-	case r.lost.count > 0 && r.seen == 0:
-		return fmt.Errorf("no event could be read: the JSON is not valid at %v", r.lost.first)
+	case r.lost.Count > 0 && r.seen == 0:
+		return fmt.Errorf("no event could be read: the JSON is not valid at %v", r.lost.First)
 	case r.recognised:
 		return timeline.ForeignError(fmt.Sprintf("this is a Chrome trace, but not from the PyTorch profiler: "+
 			"it has the category %.40q, and no correlation ids", r.foreignCategory))
@@ -222,8 +212,8 @@ func (r *reader) whyNot() error {
 		return timeline.ForeignError("this is a Chrome trace, but not from the PyTorch profiler: it has no operators, CUDA calls or kernels")
 	case r.hasEventList:
 		return timeline.ForeignError("this JSON has no trace events, so it is not a PyTorch profiler trace")
-	case r.meta.broken.count > 0:
-		return timeline.ForeignError("this is not a PyTorch profiler trace: it has no traceEvents, and is not valid JSON at " + r.meta.broken.first.String())
+	case r.meta.broken.Count > 0:
+		return timeline.ForeignError("this is not a PyTorch profiler trace: it has no traceEvents, and is not valid JSON at " + r.meta.broken.First.String())
 	case len(r.keys) == 0:
 		return timeline.ForeignError("this JSON is an empty object, not a PyTorch profiler trace")
 	}
@@ -237,12 +227,12 @@ func (r *reader) finish() *timeline.Recording {
 	case r.truncated:
 		r.out.Warnf("the file is cut short at %v, as when a job is killed; read the %d events before that", r.place(0), r.seen)
 	default:
-		r.warn(r.meta.broken, "left out metadata that is not valid JSON")
+		r.meta.broken.Warn(r.out, "left out metadata that is not valid JSON")
 	}
 	r.out.CutShort = r.truncated || errors.Is(r.err, ErrDamaged)
-	r.warn(r.lost, "left out events that could not be read")
-	r.warn(r.falseEnds, "read on past broken text that seemed to end the events")
-	r.out.Unreadable += uint64(r.lost.count)
+	r.lost.Warn(r.out, "left out events that could not be read")
+	r.falseEnds.Warn(r.out, "read on past broken text that seemed to end the events")
+	r.out.Unreadable += uint64(r.lost.Count)
 	r.converter.finish()
 	for pid, events := range r.out.Processes {
 		events.Devices = r.meta.devices

@@ -63,9 +63,9 @@ func (c *converter) complete(b begun, e *event, end int64) {
 	switch start, ok := micros(e.ts); {
 	case !kind.isInterval():
 	case !ok:
-		c.untimed.add(b.at)
+		c.untimed.Add(b.at)
 	case end == timeline.Unclosed && kind != userRange:
-		c.unpaired.add(b.at)
+		c.unpaired.Add(b.at)
 	default:
 		c.addInterval(e, kind, start, end, b.order, b.repaired)
 	}

@@ -12,7 +12,7 @@ func (r *reader) readCall(row row) {
 		return
 	}
 	if end < start {
-		r.note(&r.untimed)
+		r.untimed.Add(r.at)
 		return
 	}
 	nameID := row.int("nameId")
@@ -97,7 +97,7 @@ func (r *reader) readAllocation(row row) {
 	}
 	at, ok := row.time("start")
 	if !ok {
-		r.note(&r.untimed)
+		r.untimed.Add(r.at)
 		return
 	}
 	bytes := row.int("bytes")

@@ -25,7 +25,7 @@ type reader struct {
 	err     error
 
 	at              place // the row being read
-	untimed, flawed tally
+	untimed, flawed timeline.Tally[place]
 
 	devices
 	nvtx
@@ -38,24 +38,6 @@ type place struct {
 }
 
 func (p place) String() string { return fmt.Sprintf("row %d of %s", p.row, p.table) }
-
-// A tally counts a kind of flaw and remembers where it first showed.
-type tally struct {
-	count int
-	first place
-}
-
-func (r *reader) note(t *tally) {
-	if t.count++; t.count == 1 {
-		t.first = r.at
-	}
-}
-
-func (r *reader) warn(t tally, what string) {
-	if t.count > 0 {
-		r.out.Warnf("%s (%d, the first at %v)", what, t.count, t.first)
-	}
-}
 
 // Read reads an export.
 func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording, err error) {
@@ -148,9 +130,9 @@ func (r *reader) tables() []table {
 }
 
 func (r *reader) finish() *timeline.Recording {
-	r.warn(r.flawed, "repaired names with invalid UTF-8")
-	r.warn(r.untimed, "left out rows with no usable start or end")
-	r.out.Unreadable += uint64(r.untimed.count)
+	r.flawed.Warn(r.out, "repaired names with invalid UTF-8")
+	r.untimed.Warn(r.out, "left out rows with no usable start or end")
+	r.out.Unreadable += uint64(r.untimed.Count)
 	for key, events := range r.out.Processes {
 		pid := key & idMask
 		events.Devices = r.devicesOf(pid)
@@ -184,7 +166,7 @@ func (r *reader) interval(row row) (start, end int64, ok bool) {
 	start, hasStart := row.time("start")
 	end, hasEnd := row.time("end")
 	if ok = hasStart && hasEnd; !ok {
-		r.note(&r.untimed)
+		r.untimed.Add(r.at)
 	}
 	return start, end, ok
 }
@@ -205,7 +187,7 @@ func (r *reader) text(s string) timeline.Text {
 // name counts the current row if the name that it bears was repaired.
 func (r *reader) name(text timeline.Text) timeline.Text {
 	if r.invalid[text] {
-		r.note(&r.flawed)
+		r.flawed.Add(r.at)
 	}
 	return text
 }

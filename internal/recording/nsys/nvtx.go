@@ -58,7 +58,7 @@ func (r *reader) readDeclaration(row row) {
 	case categoryName:
 		name := r.message(row)
 		if !utf8.ValidString(name) {
-			r.note(&r.flawed)
+			r.flawed.Add(r.at)
 		}
 		r.categories[categoryKey{domainOf(row), row.int("category")}] = strings.ToValidUTF8(name[:min(len(name), maxCategory)], "\uFFFD")
 	}
@@ -72,7 +72,7 @@ func (r *reader) readRange(row row) {
 	start, ok := row.time("start")
 	end, closed := row.time("end")
 	if !ok || kind != activity.Mark && closed && end < start {
-		r.note(&r.untimed)
+		r.untimed.Add(r.at)
 		return
 	}
 	if kind == activity.Mark {
