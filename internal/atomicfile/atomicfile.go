@@ -62,14 +62,10 @@ func Write(name string, fill func(io.Writer) error) error {
 }
 
 func (f *File) open() error {
-	switch f.name {
-	case "":
+	if f.name == "" {
 		return errors.New("the name is empty")
-	case "-", "/dev/stdout":
-		f.file = os.Stdout
-		return nil
-	case "/dev/stderr":
-		f.file = os.Stderr
+	}
+	if f.file = standardStream(f.name); f.file != nil {
 		return nil
 	}
 	old, err := os.Stat(f.name)
@@ -86,7 +82,7 @@ func (f *File) open() error {
 		if f.file, err = os.OpenFile(f.name, os.O_WRONLY|os.O_APPEND, 0); err != nil {
 			return err
 		}
-		if !old.Mode().IsRegular() || isDescriptor(target) {
+		if !isReplaceable(old, target) {
 			return nil
 		}
 		_ = f.file.Close()
@@ -103,6 +99,21 @@ func (f *File) open() error {
 		_ = f.file.Chmod(old.Mode().Perm()) // some file systems have no modes
 	}
 	return nil
+}
+
+// standardStream returns nil unless name stands for one.
+func standardStream(name string) *os.File {
+	switch name {
+	case "-", "/dev/stdout":
+		return os.Stdout
+	case "/dev/stderr":
+		return os.Stderr
+	}
+	return nil
+}
+
+func isReplaceable(old fs.FileInfo, target string) bool {
+	return old.Mode().IsRegular() && !isDescriptor(target)
 }
 
 // followLinks returns where a chain of symbolic links ends, even if nothing is
@@ -135,12 +146,12 @@ func (f *File) IsStream() bool { return f.target == "" }
 
 // IsStream reports whether a File of that name would be a stream.
 func IsStream(name string) bool {
-	if name == "-" || name == "/dev/stdout" || name == "/dev/stderr" {
+	if standardStream(name) != nil {
 		return true
 	}
 	info, err := os.Stat(name)
 	target, _ := followLinks(name) // Create reports a loop
-	return err == nil && (!info.Mode().IsRegular() || isDescriptor(target))
+	return err == nil && !isReplaceable(info, target)
 }
 
 // SetPatience makes Write fail with os.ErrDeadlineExceeded once the reader of a
