@@ -108,6 +108,7 @@ func (s *Source) read(deliver func(*activity.Batch), round func(capture.Consumer
 	var decodeErr error
 	err := round(func(chunk []byte) {
 		if len(chunk) == 0 {
+			_, _ = s.decoder.Decode(nil, &s.batch) // The batch may be empty, and needs its times.
 			s.send(deliver)
 		} else if err := s.decode(chunk, deliver); err != nil {
 			decodeErr = err
@@ -135,6 +136,5 @@ func (s *Source) decode(chunk []byte, deliver func(*activity.Batch)) error {
 func (s *Source) send(deliver func(*activity.Batch)) {
 	defer s.batch.Reset()
 	s.unsent = 0
-	_, _ = s.decoder.Decode(nil, &s.batch) // An empty batch needs its times too.
 	deliver(&s.batch)
 }
