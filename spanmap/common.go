@@ -38,7 +38,7 @@ func shapeOf(it *item, device *description) shape {
 	}
 }
 
-// fits is *s == shapeOf(it, device) for an item with the same label, at a third of the cost.
+// fits is *s == shapeOf(it, device) for an item with the same label, without building a shape.
 func (s *shape) fits(it *item, device *description) bool {
 	return s.thread == it.thread && s.device == device && s.grid == it.Grid && s.block == it.Block &&
 		s.stream == it.Stream && s.sharedMemory == it.SharedMemory && s.graphID == it.GraphID &&

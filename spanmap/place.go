@@ -49,11 +49,13 @@ func (m *Mapper) place(l *launch) {
 		if called.waits || waitedForCopy(&l.call, ops) {
 			o.scope.cpuWait += l.call.End - l.call.Start
 		}
-		if m.detail == DetailAll || l.call.End-l.call.Start >= slowCall {
+		switch {
+		case m.detail == DetailAll:
+			it := m.callItem(&l.call, called)
+			m.keep(o, it)
+			o.span, placed.span = it.id, it.id // The call stands between range and operation.
+		case l.call.End-l.call.Start >= slowCall:
 			m.keep(o, m.callItem(&l.call, called))
-		}
-		if m.detail == DetailAll {
-			o.span, placed.span = m.item.id, m.item.id // The call stands between range and operation.
 		}
 	}
 	if m.detail == DetailAll {

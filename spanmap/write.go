@@ -52,7 +52,7 @@ func (w *writer) addAll(attributes ...attribute.KeyValue) {
 	w.span.Attributes = append(w.span.Attributes, attributes...)
 }
 
-// addInt fills in an attribute where it lies, at a fraction of the cost of add.
+// addInt fills in an attribute where it lies, with fewer copies than add.
 func (w *writer) addInt(key attribute.Key, value int64) {
 	list := slices.Grow(w.span.Attributes, 1)
 	list = list[:len(list)+1]
