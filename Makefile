@@ -18,7 +18,7 @@ build: ## Build the command as bin/otelgpu
 	go build -o bin/otelgpu ./cmd/otelgpu
 
 demo: ## Trace the example service, on a GPU or else on the simulator
-	@go run ./internal/demo
+	@go run ./internal/cmd/demo
 
 quick: ## Run the tests that need no outside tool
 	go test -short ./...
@@ -32,16 +32,16 @@ lint: ## Run go vet, golangci-lint, ruff and mypy, and compile our C strictly
 	@scripts/fetch golangci-lint python
 	$(CACHE)/python/bin/ruff check --no-cache . && $(CACHE)/python/bin/ruff format --no-cache --check .
 	cd examples/python-worker && $(CACHE)/python/bin/mypy --strict .
-	$(CACHE)/python/bin/mypy --strict internal/gpucheck/bundle
+	$(CACHE)/python/bin/mypy --strict internal/cmd/gpucheck/bundle
 	scripts/check-platforms
-	$(strict) go build ./otelgpu ./internal/cuda
+	$(strict) go build ./otelgpu ./internal/live/cuda
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
 
 bench: ## Measure the costs beside their baselines (about five minutes)
-	go run ./internal/bench
+	go run ./internal/cmd/bench
 
 soak: ## Push 100 million kernels through, and show that memory is flat (about four minutes)
-	go run ./internal/bench soak
+	go run ./internal/cmd/bench soak
 
 dist: ## Build the release archive in dist/
 	scripts/dist

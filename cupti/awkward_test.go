@@ -15,11 +15,11 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/cupti"
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
-	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
-	"github.com/otelgpu/go-otelgpu/internal/cuda"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/capturetest"
+	"github.com/otelgpu/go-otelgpu/internal/live/cuda"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // hundredKernels traces one request that launches a hundred kernels.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/cupti"
-	"github.com/otelgpu/go-otelgpu/internal/capture"
-	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/nvtx"
 )
 

@@ -11,8 +11,8 @@ import (
 	"errors"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/capture"
-	"github.com/otelgpu/go-otelgpu/internal/capture/stream"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
 )
 
 var (

@@ -15,10 +15,10 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/cupti"
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/capture"
-	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/capturetest"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // The versions whose faults shape a pause, and whether graphs survive one.

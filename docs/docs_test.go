@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 var update = flag.Bool("update", false, "rewrite the table of reasons")
@@ -71,7 +71,7 @@ func TestReferenceListsWhatTheCodeHas(t *testing.T) {
 	reference := read(t, "reference.md")
 	const name = `((?:gpu|hw|thread|process|otelgpu)\.[a-z_.]+)`
 	for what, c := range map[string]struct{ code, page []string }{
-		"attribute or metric": {matches(`"`+name+`"`, read(t, "../internal/attr/attr.go")), matches("`"+name+"`", reference)},
+		"attribute or metric": {matches(`"`+name+`"`, read(t, "../internal/schema/attr/attr.go")), matches("`"+name+"`", reference)},
 		"option": {
 			matches(`func (\w+)\(.*\) (?:Scope)?Option \{`, strings.ReplaceAll(product(t, `^\.\./otelgpu/.*\.go$`), "func mapping", "")),
 			matches("(?m)^\\| `([A-Z][a-z]\\w+)` \\|", reference),
@@ -94,7 +94,7 @@ func TestReferenceListsWhatTheCodeHas(t *testing.T) {
 func TestEveryNameAndReasonIsUsed(t *testing.T) {
 	source := product(t, `\.go$`)
 	for pkg, names := range map[string][]string{
-		"attr":    matches(`(?m)^\t(\w+) .*= "`, read(t, "../internal/attr/attr.go")),
+		"attr":    matches(`(?m)^\t(\w+) .*= "`, read(t, "../internal/schema/attr/attr.go")),
 		"anomaly": matches(`(\w+) = define\(`, source),
 	} {
 		used := matches(`\b`+pkg+`\.(\w+)`, source)

@@ -3,7 +3,7 @@
 package nvtx
 
 /*
-#cgo CFLAGS: -std=gnu11 -I${SRCDIR}/../internal/capture
+#cgo CFLAGS: -std=gnu11 -I${SRCDIR}/../internal/live/capture
 #cgo LDFLAGS: -ldl -lpthread
 #cgo noescape og_client_push
 #cgo nocallback og_client_push
@@ -19,7 +19,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/otelgpu/go-otelgpu/internal/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 )
 
 // attach is put off until the first use, as it may load another tool's library.

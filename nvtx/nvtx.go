@@ -23,7 +23,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/otelgpu/go-otelgpu/internal/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 )
 
 // A Domain keeps one library's ranges apart from others'. Ranges must nest

@@ -15,12 +15,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/capture"
-	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
-	"github.com/otelgpu/go-otelgpu/internal/rangename"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/capturetest"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 	"github.com/otelgpu/go-otelgpu/nvtx"
 )
 

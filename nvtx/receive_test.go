@@ -8,9 +8,9 @@ import (
 
 	"github.com/ebitengine/purego"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/capturetest"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // library is testdata/library.c.

@@ -10,9 +10,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/cuda"
-	"github.com/otelgpu/go-otelgpu/internal/streamtimer"
+	"github.com/otelgpu/go-otelgpu/internal/live/cuda"
+	"github.com/otelgpu/go-otelgpu/internal/live/streamtimer"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 )
 

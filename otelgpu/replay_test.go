@@ -12,10 +12,10 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )

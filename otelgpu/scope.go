@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/capture"
-	"github.com/otelgpu/go-otelgpu/internal/rangename"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 	"github.com/otelgpu/go-otelgpu/nvtx"
 )
 

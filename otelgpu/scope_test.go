@@ -17,9 +17,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
-	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/capturetest"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 	"github.com/otelgpu/go-otelgpu/nvtx"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 )

@@ -11,11 +11,11 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelgpu/go-otelgpu/cupti"
-	"github.com/otelgpu/go-otelgpu/internal/capture"
-	"github.com/otelgpu/go-otelgpu/internal/envconfig"
-	"github.com/otelgpu/go-otelgpu/internal/health"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/streamtimer"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
-	"github.com/otelgpu/go-otelgpu/internal/streamtimer"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/health"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 

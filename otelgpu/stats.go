@@ -3,7 +3,7 @@ package otelgpu
 import (
 	"context"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // Stats is a tracer's account of everything since it started.

@@ -10,9 +10,9 @@ import (
 
 	"go.opentelemetry.io/otel/sdk/resource"
 
-	"github.com/otelgpu/go-otelgpu/internal/capture"
-	"github.com/otelgpu/go-otelgpu/internal/health"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/health"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 

@@ -13,8 +13,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"google.golang.org/grpc/codes"
 
-	"github.com/otelgpu/go-otelgpu/internal/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/capturetest"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 )

@@ -6,8 +6,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // maxMemberLinks bounds the root span of a batch. Members past it still link to the batch.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // A recycled extras keeps room for no more than this many calls and allocations.

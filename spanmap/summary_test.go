@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
-	"github.com/otelgpu/go-otelgpu/internal/rangename"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 )
 
 func wantNumbers(t *testing.T, s *Span, want map[attribute.Key]int64) {

@@ -21,9 +21,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
-	"github.com/otelgpu/go-otelgpu/internal/injection"
+	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 const livePatience = 2 * time.Minute

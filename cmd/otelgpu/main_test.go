@@ -13,7 +13,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 const testVersion = "v0.0.0-test"

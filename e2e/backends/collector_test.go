@@ -13,7 +13,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/e2e/backends/harness"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 func kernelsOf(d time.Duration) cudasim.Config {

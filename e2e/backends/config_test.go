@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/otelgpu/go-otelgpu/e2e/backends/harness"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 // validate has the Collector or Jaeger check configurations, which connects to nothing.

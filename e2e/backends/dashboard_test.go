@@ -16,7 +16,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/e2e/backends/harness"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 type dashboard struct {

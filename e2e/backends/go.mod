@@ -1,4 +1,4 @@
-// A module apart from e2e, whose Jaeger needs older OpenTelemetry modules than otelgpu does.
+// A module of its own, so that users of otelgpu do not download what only these tests need.
 module github.com/otelgpu/go-otelgpu/e2e/backends
 
 go 1.26.0

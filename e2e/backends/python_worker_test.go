@@ -9,7 +9,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/e2e/backends/harness"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 func TestOneTraceCrossesGatewayWorkerAndGPU(t *testing.T) {

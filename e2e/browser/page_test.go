@@ -15,10 +15,10 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // openService shows four requests of three layers: 36 kernels and 8 copies.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/otelgpu/go-otelgpu/internal/cmd/demo/example"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
-	"github.com/otelgpu/go-otelgpu/internal/demo/example"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelgpu/go-otelgpu/internal/agent"
-	"github.com/otelgpu/go-otelgpu/internal/injection"
+	"github.com/otelgpu/go-otelgpu/internal/live/agent"
+	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 )
 
 const ownerOnly fs.FileMode = 0o600

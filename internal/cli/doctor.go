@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelgpu/go-otelgpu/internal/doctor"
+	"github.com/otelgpu/go-otelgpu/internal/cli/doctor"
 )
 
 // doctorChild names the hidden command with which doctor starts this program again.

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
 	"github.com/otelgpu/go-otelgpu/internal/report"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 var errStalled = fmt.Errorf("its reader took nothing for %v", lastExportTime)

@@ -14,9 +14,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
-	"github.com/otelgpu/go-otelgpu/internal/rangename"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 

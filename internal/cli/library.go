@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
-	"github.com/otelgpu/go-otelgpu/internal/injection"
+	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 )
 
 func newLibraryCommand() *cobra.Command {

@@ -17,11 +17,11 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/agent"
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/health"
+	"github.com/otelgpu/go-otelgpu/internal/live/agent"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlpmetrics"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/health"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelgpu/go-otelgpu/internal/envconfig"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"go.opentelemetry.io/otel/sdk/resource"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/report"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // A pipeline takes the activity of any number of processes to the destinations that

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelgpu/go-otelgpu/internal/agent"
-	"github.com/otelgpu/go-otelgpu/internal/child"
-	"github.com/otelgpu/go-otelgpu/internal/injection"
+	"github.com/otelgpu/go-otelgpu/internal/cli/child"
+	"github.com/otelgpu/go-otelgpu/internal/live/agent"
+	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 

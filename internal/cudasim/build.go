@@ -16,7 +16,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 //go:embed csrc

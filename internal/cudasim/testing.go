@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 const (

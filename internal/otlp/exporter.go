@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 

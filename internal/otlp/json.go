@@ -6,7 +6,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // OTLP/JSON differs from protobuf's own JSON in its hex ids, and protojson would

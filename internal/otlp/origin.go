@@ -6,7 +6,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // scopeField is our instrumentation scope, as a field of ScopeSpans.

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // WriteChrome writes the timeline as a Chrome trace, shaped like the PyTorch

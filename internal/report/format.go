@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // formatScaled writes n to three digits, in the first unit that holds it. Each unit is 1,000 of the last.

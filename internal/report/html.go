@@ -10,7 +10,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 //go:embed page

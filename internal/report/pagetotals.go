@@ -3,8 +3,8 @@ package report
 import (
 	"cmp"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // pageData is all that the page knows. Its text is cleaned as for a terminal,

@@ -6,9 +6,9 @@ import (
 	"io"
 	"slices"
 
-	"github.com/otelgpu/go-otelgpu/internal/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // TextOptions describe the terminal.

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 const collectorReady = "Everything is ready" // Jaeger is a Collector too

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 // JaegerProgram returns the path of the Jaeger that scripts/fetch builds.

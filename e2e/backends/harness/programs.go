@@ -9,9 +9,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/otelgpu/go-otelgpu/internal/cmd/demo/example"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
-	"github.com/otelgpu/go-otelgpu/internal/demo/example"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 // Prometheus is a Prometheus server, running.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/otelgpu/go-otelgpu/internal/cuda"
+	"github.com/otelgpu/go-otelgpu/internal/live/cuda"
 	"github.com/otelgpu/go-otelgpu/nvtx"
 )
 

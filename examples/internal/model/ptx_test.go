@@ -13,7 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
-	"github.com/otelgpu/go-otelgpu/internal/testenv"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
 func TestPTXAssembles(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // A converter turns events into the records of a timeline.

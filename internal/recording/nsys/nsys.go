@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 type reader struct {

@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
 	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // Values of NVTX_EVENTS.eventType.

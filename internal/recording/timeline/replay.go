@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // BatchLimit is the most events of each type in one batch of a replay.

@@ -1,0 +1,194 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
+	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
+	"github.com/otelgpu/go-otelgpu/spanmap"
+)
+
+func must(t *testing.T, program string, args ...string) {
+	t.Helper()
+	if out, err := exec.Command(program, args...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", program, err, out)
+	}
+}
+
+// TestBundle packs the bundle, and runs it as on a bare machine whose GPU is the simulator.
+func TestBundle(t *testing.T) {
+	testenv.Fetched(t, "cuda-redistributable")
+	folder := filepath.Join(t.TempDir(), "a folder")
+	archive, bundle := filepath.Join(folder, "bundle.tar.gz"), filepath.Join(folder, "otelgpu-gpu-bundle")
+	must(t, filepath.Join(testenv.Root(), "scripts", "gpu-bundle"), archive)
+	if info, err := os.Stat(archive); err != nil || info.Size() >= 50e6 {
+		t.Fatalf("want an archive under 50 MB, got %+v, %v", info, err)
+	}
+	must(t, "tar", "-xzf", archive, "-C", folder)
+	for _, major := range []string{"12", "13"} {
+		if text, _ := os.ReadFile(filepath.Join(bundle, "lib", "cuda"+major, "LICENSE")); !strings.Contains(string(text), "libcupti.so") {
+			t.Errorf("CUPTI %s lacks NVIDIA's licence", major)
+		}
+	}
+
+	t.Run("two GPUs", func(t *testing.T) {
+		t.Parallel()
+		// NVIDIA's libraries refuse the simulated driver, which passes only if it is too old for them.
+		libs := cudasim.ForTest(t, cudasim.Config{Settings: cudasim.Settings{
+			cudasim.Devices: 2, cudasim.LaunchAPI: cudasim.ViaBoth, cudasim.KernelNanos: 100, cudasim.DriverVersion: 12080,
+		}})
+		path := strings.Join([]string{libs.Dir, filepath.Dir(libs.CUPTI), standInRuntime(t, libs)}, ":")
+		results, summary, err := runBundle(t, bundle, append(libs.Env, "LD_LIBRARY_PATH="+path), "--short")
+		if err != nil {
+			t.Error(err)
+		}
+		wantPhrases(t, summary,
+			"The self-test passed",
+			"holds     a runtime launch gets the pushed id",
+			"id: 1 DRIVER cuLaunchKernel, 1 RUNTIME cudaLaunchKernel",
+			"holds     a peer copy is reported under the pushed id: 1 DRIVER cuMemcpyPeerAsync, 1 MEMCPY2",
+			"observed  a call that blocked for",
+			"holds     a forced flush delivers finished kernels",
+			"CUDA_VISIBLE_DEVICES=1,0: DEVICE record 0 is Simulated GPU (otelgpu), GPU-51300001",
+			"holds     every graph node is reported with its times: 20000 of 20000",
+			"holds     a forked child exits at once, and its parent is still traced: 20 of 20",
+			"observed  with a kernel always in flight, from a kernel's end to the export of its span: least",
+			"holds     CUDA events time a scope",
+			"holds     device metrics have the UUID of CUDA's GPU 1 as hw.id",
+			"Not run:\n  all checks with the bundle's CUPTI 12, as the driver is too old", "\n  going past 25000000 graph nodes", "\n  torch.profiler, which needs",
+			"This was the CUDA simulator, not a GPU: every figure",
+			"Every step that ran passed")
+		checkFixtures(t, filepath.Join(results, "machine"))
+		if out, _ := os.ReadFile(filepath.Join(results, "machine", "no-gpu.out")); !strings.Contains(string(out), "launcher: cuInit") {
+			t.Errorf("the launcher's output was saved as %q", out)
+		}
+	})
+
+	t.Run("one GPU whose CUPTI is not as assumed", func(t *testing.T) {
+		t.Parallel()
+		libs := cudasim.ForTest(t, cudasim.Config{Settings: cudasim.Settings{cudasim.DropEvery: 5, cudasim.KernelNanos: 100}})
+		_, summary, err := runBundle(t, bundle, append(libs.Env, "OTELGPU_CUPTI_PATH="+libs.CUPTI), "--short")
+		if !exitedWith(1, err) {
+			t.Errorf("got %v, want exit status 1", err)
+		}
+		wantPhrases(t, summary,
+			"DIFFERS   every node carries the id of the graph's launch: operations expected: 5",
+			"\n  peer copies, which need two GPUs", "\n  launches through the runtime API",
+			"FAILED: machine/self-test machine/1-launches", "== machine: 6-no-gpu")
+	})
+
+	t.Run("no GPU", func(t *testing.T) {
+		t.Parallel()
+		_, summary, err := runBundle(t, bundle, cudasim.Env(t, cudasim.Config{Settings: cudasim.Settings{cudasim.Devices: 0}}), "--short")
+		if err == nil {
+			t.Error("the bundle passed")
+		}
+		wantPhrases(t, summary, "the driver sees no GPU", "nothing was checked")
+	})
+}
+
+func standInRuntime(t *testing.T, libs *cudasim.Libraries) (folder string) {
+	headers, _ := filepath.Glob(filepath.Join(testenv.Fetched(t, "cuda-12.9"), "targets", "*", "include"))
+	folder = t.TempDir()
+	must(t, "cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-isystem", headers[0], "-I", libs.Dir,
+		"-o", filepath.Join(folder, "libcudart.so.12"), "testdata/cudart.c", "-L", libs.Dir, "-lcudasim")
+	return folder
+}
+
+// runBundle gives the script a few standard tools, and no Go, compiler, Python or cache.
+// It returns a folder with what results.tar.gz holds.
+func runBundle(t *testing.T, bundle string, env []string, args ...string) (results, summary string, err error) {
+	tools := t.TempDir()
+	for _, name := range strings.Fields("date dirname grep gzip head mkdir mktemp mv rm sed sort tar tee timeout uname") {
+		if err := os.Symlink(testenv.Program(t, name, "coreutils"), filepath.Join(tools, name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	out, scratch := filepath.Join(t.TempDir(), "the results"), t.TempDir()
+	cmd := exec.CommandContext(t.Context(), filepath.Join(bundle, "run.sh"), args...)
+	cmd.Env = append(slices.Clone(env), "OUT="+out, "TMPDIR="+scratch, "PATH="+tools, "HOME=/nonexistent", "XDG_CACHE_HOME=")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // for a step that kills the whole run
+	printed, err := cmd.CombinedOutput()
+	t.Logf("%s", printed)
+	if saved, _ := os.ReadFile(filepath.Join(out, "summary.txt")); string(saved) != string(printed) {
+		t.Error("summary.txt is not what was printed")
+	}
+	if files, _ := os.ReadDir(out); len(files) != 2 {
+		t.Errorf("$OUT has %v, want the summary and the archive", files)
+	}
+	if left, _ := os.ReadDir(scratch); len(left) > 0 && cmd.ProcessState.Exited() {
+		t.Errorf("the script left %v behind", left)
+	}
+	results = t.TempDir()
+	must(t, "tar", "-xzf", filepath.Join(out, "results.tar.gz"), "-C", results)
+	return results, string(printed), err
+}
+
+func wantPhrases(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("the summary lacks %q", phrase)
+		}
+	}
+}
+
+// checkFixtures takes each saved stream through the decoder and the mapper.
+func checkFixtures(t *testing.T, folder string) {
+	const warmUp = 2 // kernels that workload.Open launches
+	for name, want := range map[string]int{
+		"launches":           warmUp + 1 + 5 + 5 + 2 + 1 + 5 + 1,
+		"nesting":            warmUp + 1 + 2 + 1,
+		"peer-copies":        2*warmUp + 1,
+		"devices-in-order":   2 * (warmUp + 1),
+		"devices-reversed":   2 * (warmUp + 1),
+		"devices-one-hidden": warmUp + 1,
+		"late-attach":        1 + 5,
+		"clocks":             warmUp + 400,
+	} {
+		data, err := os.ReadFile(filepath.Join(folder, name+".stream"))
+		if err != nil {
+			t.Error(err)
+			continue
+		}
+		var batch activity.Batch
+		if used, err := new(stream.Decoder).Decode(data, &batch); err != nil || used != len(data) {
+			t.Errorf("%s: decoded %d of %d bytes: %v", name, used, len(data), err)
+		}
+		mapper := spanmap.New(func(*spanmap.Span) {})
+		mapper.Add(&batch)
+		mapper.Close()
+		raw := records(slices.Collect(stream.RawRecords(data))).operations()
+		if seen := mapper.Stats().Seen; seen != uint64(want) || len(raw) != want {
+			t.Errorf("%s: the mapper saw %d operations and there are %d raw ones, want %d", name, seen, len(raw), want)
+		}
+		for cut := 0; cut < len(data); cut += 1 + len(data)/50 {
+			if got := records(slices.Collect(stream.RawRecords(data[:cut:cut]))).operations(); !slices.Equal(got, raw[:len(got)]) {
+				t.Errorf("%s: its first %d bytes give other records", name, cut)
+			}
+		}
+	}
+}
+
+func TestTheLauncherCompilesWithoutWarnings(t *testing.T) {
+	must(t, "cc", "-O2", "-c", "-o", os.DevNull, "-Wall", "-Wextra", "-Werror", "-I../../live/cuda", "bundle/launcher.c")
+}
+
+func TestADeliveryAfterItsWatermarkIsLate(t *testing.T) {
+	d := deliveries{calls: map[uint64]int64{}}
+	d.add(&activity.Batch{Watermark: 20, Calls: []activity.Call{{Correlation: 1, Start: 5}, {Correlation: 2, Start: 10}}, Ops: []activity.Op{{Correlation: 1}}})
+	d.add(&activity.Batch{Watermark: 40, Calls: []activity.Call{{Correlation: 3, Start: 30}}, Ops: []activity.Op{{Correlation: 2}, {Correlation: 3}}})
+	if got := d.late(); got != 1 {
+		t.Errorf("%d are late, want 1", got)
+	}
+}

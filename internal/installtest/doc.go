@@ -1,3 +1,0 @@
-// Package installtest follows docs/installing.md as a newcomer would, outside the
-// checkout, and puts what it installed to work. It holds only tests.
-package installtest

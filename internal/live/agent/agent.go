@@ -1,0 +1,230 @@
+// Package agent receives what the injection library sends from traced processes,
+// over a Unix socket. It trusts no client, and no client can hold up another.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+)
+
+const (
+	// DefaultMaxClients is how many processes may be connected at once.
+	DefaultMaxClients = 256
+
+	// MaxSocketPath is the length in bytes of the longest path that a socket can have.
+	MaxSocketPath = 107
+
+	defaultGreetingTime = 10 * time.Second
+	acceptPause         = 100 * time.Millisecond
+	maxWarnings         = 1024 // that are remembered, so as to give each once
+)
+
+// A Sink takes the activity of one connection, on one goroutine.
+//
+// A process that connects again gets a new Sink. It must: ranges were popped in
+// the meantime, and a mapper that still held them open would give their requests
+// other requests' work.
+type Sink interface {
+	Add(*activity.Batch)
+	Close()
+}
+
+// Options configure a Server. Its functions are called concurrently.
+type Options struct {
+	Open func(Process) Sink
+	Warn func(message string) // hears each message once
+
+	MaxClients   int           // zero means DefaultMaxClients
+	GreetingTime time.Duration // how long a new client may say nothing; zero means 10 s
+}
+
+// A Server serves the clients of one socket.
+type Server struct {
+	Options
+	listener  *net.UnixListener
+	accepting chan struct{} // closed when no more clients will come
+	serving   sync.WaitGroup
+
+	mu      sync.Mutex
+	clients map[*net.UnixConn]bool
+	warned  map[string]bool
+}
+
+// Serve takes over a listener, and serves it until Close.
+func Serve(listener *net.UnixListener, opts Options) *Server {
+	if opts.MaxClients == 0 {
+		opts.MaxClients = DefaultMaxClients
+	}
+	if opts.GreetingTime == 0 {
+		opts.GreetingTime = defaultGreetingTime
+	}
+	s := &Server{
+		Options: opts, listener: listener, accepting: make(chan struct{}),
+		clients: map[*net.UnixConn]bool{}, warned: map[string]bool{},
+	}
+	go s.accept()
+	return s
+}
+
+// Close takes no more clients, and gives those it has some time to end. It then
+// reads what the rest have sent, closes every Sink, and returns how many were cut off.
+func (s *Server) Close(grace time.Duration) (cutOff int) {
+	_ = s.listener.Close() // This also removes the socket.
+	<-s.accepting
+	served := make(chan struct{})
+	go func() {
+		s.serving.Wait()
+		close(served)
+	}()
+	select {
+	case <-served:
+		return 0
+	case <-time.After(grace):
+	}
+	s.mu.Lock()
+	for conn := range s.clients {
+		if !hasHungUp(conn) {
+			cutOff++
+		}
+		_ = conn.CloseRead() // What is in the socket can still be read.
+	}
+	s.mu.Unlock()
+	<-served
+	return cutOff
+}
+
+func (s *Server) accept() {
+	defer close(s.accepting)
+	for {
+		conn, err := s.listener.AcceptUnix()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			s.warnf("cannot take another process: %v", err)
+			time.Sleep(acceptPause)
+		case s.admit(conn):
+			s.serving.Go(func() {
+				defer s.dismiss(conn)
+				s.serve(conn)
+			})
+		default:
+			s.refuse(conn, fmt.Errorf("the agent serves %d processes already; give the others an agent of their own", s.MaxClients))
+			_ = conn.Close()
+		}
+	}
+}
+
+func (s *Server) admit(conn *net.UnixConn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.clients) >= s.MaxClients {
+		return false
+	}
+	s.clients[conn] = true
+	return true
+}
+
+func (s *Server) dismiss(conn *net.UnixConn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.clients, conn)
+	_ = conn.Close()
+}
+
+// refuse cannot block, since one line fits any socket's buffer.
+func (s *Server) refuse(conn io.Writer, reason error) {
+	s.warnf("refused a process: %v", reason)
+	_, _ = fmt.Fprintln(conn, reason)
+}
+
+func (s *Server) serve(conn net.Conn) {
+	_ = conn.SetReadDeadline(time.Now().Add(s.GreetingTime))
+	process, err := readGreeting(conn)
+	switch {
+	case errors.Is(err, io.EOF): // Somebody only looked whether we are here.
+		return
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		s.refuse(conn, fmt.Errorf("no greeting came within %v", s.GreetingTime))
+		return
+	case err != nil:
+		s.refuse(conn, err)
+		return
+	}
+	// From here on silence is no fault: the process may be stopped in a debugger.
+	_ = conn.SetReadDeadline(time.Time{})
+	if _, err := fmt.Fprintln(conn); err != nil {
+		return
+	}
+	if process.failure != "" {
+		s.warnf("%v is not traced: %s", process, process.failure)
+		return
+	}
+	for _, warning := range process.warnings {
+		s.warnf("%v: %s", process, warning)
+	}
+	s.receive(conn, process)
+}
+
+// receive passes on a process's stream. One that ends within a frame has lost no
+// more than a process loses by being killed.
+func (s *Server) receive(r io.Reader, process Process) {
+	sink := s.Open(process)
+	defer sink.Close()
+	var (
+		decoder stream.Decoder
+		batch   activity.Batch
+		buffer  = make([]byte, 0, 2*stream.MaxFrame)
+		checked bool
+	)
+	if process.dropped > 0 {
+		sink.Add(&activity.Batch{Losses: []activity.Loss{{Reason: string(anomaly.NoAgent), Count: process.dropped}}})
+	}
+	for {
+		n, readErr := r.Read(buffer[len(buffer):cap(buffer)])
+		buffer = buffer[:len(buffer)+n]
+		batch.Reset()
+		used, err := decoder.Decode(buffer, &batch)
+		buffer = buffer[:copy(buffer, buffer[used:])]
+		if err != nil {
+			s.warnf("disconnected %v: %v", process, err)
+			batch.Losses = append(batch.Losses, activity.Loss{Reason: string(anomaly.BadStream), Count: 1})
+		}
+		if used > 0 || err != nil {
+			sink.Add(&batch)
+		}
+		if hello, ok := decoder.Hello(); ok && !checked {
+			checked = true
+			for _, warning := range hello.CUPTI.Warnings() {
+				s.warnf("%s", warning)
+			}
+		}
+		if err != nil || readErr != nil {
+			return
+		}
+	}
+}
+
+// warnf stays quiet about what it has said, since a refused library keeps trying.
+func (s *Server) warnf(format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	s.mu.Lock()
+	said := s.warned[message]
+	if len(s.warned) == maxWarnings {
+		clear(s.warned)
+	}
+	s.warned[message] = true
+	s.mu.Unlock()
+	if !said {
+		s.Warn(message)
+	}
+}

@@ -1,0 +1,88 @@
+package capture
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
+)
+
+// A Scope is what PushScope opened. The zero Scope is one that was not.
+type Scope uint64
+
+var scopeBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 4096)) }}
+
+// PushScope gives the work that this goroutine launches until PopScope to
+// parent and members, and locks the goroutine to its thread for that long. With
+// no Session open it does nothing. res may be nil.
+func PushScope(name string, parent trace.SpanContext, members []activity.Member, res *resource.Resource) Scope {
+	if !On() {
+		return 0
+	}
+	index := resourceIndex(res)
+	runtime.LockOSThread()
+	var id Scope
+	if len(members) == 0 && parent.TraceState().Len() == 0 {
+		var small [64]byte
+		id = pushScope(name, stream.AppendScope(small[:0], &parent, nil, index))
+	} else {
+		large := scopeBuffers.Get().(*[]byte)
+		*large = stream.AppendScope((*large)[:0], &parent, members, index)
+		id = pushScope(name, *large)
+		scopeBuffers.Put(large)
+	}
+	if id == 0 {
+		runtime.UnlockOSThread()
+	}
+	return id
+}
+
+// PopScope closes a scope. The goroutine that opened it must call it, once,
+// whatever has happened to the Session since.
+func PopScope(id Scope) {
+	if id != 0 {
+		popScope(id)
+		runtime.UnlockOSThread()
+	}
+}
+
+// A process has a resource for each tracer provider, so nearly always one.
+const maxResources = 256
+
+// resources only grows. Scopes carry a position in it, counted from 1.
+var resources atomic.Pointer[[]*resource.Resource]
+
+func init() { resources.Store(new([]*resource.Resource)) }
+
+func resourceIndex(res *resource.Resource) uint32 {
+	for res != nil {
+		known := resources.Load()
+		i := slices.Index(*known, res)
+		if i < 0 {
+			i = slices.IndexFunc(*known, res.Equal)
+		}
+		if i >= 0 {
+			return uint32(i + 1)
+		}
+		if len(*known) == maxResources {
+			break
+		}
+		grown := append(slices.Clip(*known), res)
+		resources.CompareAndSwap(known, &grown)
+	}
+	return 0
+}
+
+// Resource returns the resource that a scope in the stream refers to, or nil.
+func Resource(index uint32) *resource.Resource {
+	if known := *resources.Load(); index >= 1 && int(index) <= len(known) {
+		return known[index-1]
+	}
+	return nil
+}
