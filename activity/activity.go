@@ -154,4 +154,8 @@ type Device struct {
 type Loss struct {
 	Reason string // in snake case; docs/troubleshooting.md lists those of our sources
 	Count  uint64
+
+	// Detail tells a person what the reason alone does not, such as the name of a
+	// kernel that is stuck. It is usually empty, and may hold any bytes.
+	Detail string
 }
