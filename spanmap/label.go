@@ -10,6 +10,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/kernelname"
 )
 
 const (
@@ -134,7 +135,7 @@ func (l *labels) ofOp(op *activity.Op) *label {
 	}
 	found := l.kernels.get(op.Name)
 	if found == nil {
-		short, full := kernelNames(cmp.Or(op.Name, "unnamed kernel"))
+		short, full := kernelname.Parse(cmp.Or(op.Name, "unnamed kernel"))
 		found = opLabel(activity.Kernel, cleanText(short, maxShortNameBytes))
 		found.detail = cleanText(full, maxTextBytes)
 		lower := strings.ToLower(short)

@@ -1,11 +1,6 @@
-package spanmap
+package kernelname
 
-import (
-	"testing"
-	"unicode/utf8"
-
-	"github.com/otelgpu/go-otelgpu/activity"
-)
+import "testing"
 
 func TestShortKernelNames(t *testing.T) {
 	for symbol, want := range map[string]string{
@@ -29,20 +24,8 @@ func TestShortKernelNames(t *testing.T) {
 		"void ns::cut_short<float, ns::ti":                              "ns::cut_short",
 		"<>":                                                            "<>",
 	} {
-		if got, _ := kernelNames(symbol); got != want {
+		if got, _ := Parse(symbol); got != want {
 			t.Errorf("%q gives %q, want %q", symbol, got, want)
 		}
 	}
-}
-
-func FuzzKernelLabel(f *testing.F) {
-	f.Add("_ZN2ns4gemmIfLi4EEEvPT_")
-	f.Add("void (anonymous namespace)::f\xff<int>(int*)")
-	f.Fuzz(func(t *testing.T, symbol string) {
-		labels := newLabels()
-		l := labels.ofOp(&activity.Op{Name: symbol})
-		if l.name == "" || len(l.name) > maxShortNameBytes || len(l.detail) > maxTextBytes || !utf8.ValidString(l.name+" "+l.detail) {
-			t.Errorf("got %q and %q", l.name, l.detail)
-		}
-	})
 }

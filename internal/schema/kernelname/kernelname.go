@@ -1,4 +1,5 @@
-package spanmap
+// Package kernelname turns the symbol of a kernel into the names that people read.
+package kernelname
 
 import (
 	"strings"
@@ -9,9 +10,9 @@ import (
 // Real symbols stay far below this, and the demangler's time grows with its input.
 const maxMangledBytes = 16 << 10
 
-// kernelNames returns a kernel's short name, which has no parameters or template
+// Parse returns a kernel's short name, which has no parameters or template
 // arguments, and its full demangled name.
-func kernelNames(symbol string) (short, full string) {
+func Parse(symbol string) (short, full string) {
 	short, full = symbol, symbol
 	if strings.HasPrefix(symbol, "_Z") && len(symbol) <= maxMangledBytes {
 		const limit = 12 // as a power of two
