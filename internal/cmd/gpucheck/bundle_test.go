@@ -168,12 +168,19 @@ func checkFixtures(t *testing.T, folder string) {
 		mapper := spanmap.New(func(*spanmap.Span) {})
 		mapper.Add(&batch)
 		mapper.Close()
-		raw := records(slices.Collect(stream.RawRecords(data))).operations()
+		raw := records(slices.Collect(rawRecords(data))).operations()
 		if seen := mapper.Stats().Seen; seen != uint64(want) || len(raw) != want {
 			t.Errorf("%s: the mapper saw %d operations and there are %d raw ones, want %d", name, seen, len(raw), want)
 		}
+		for _, op := range batch.Ops {
+			if !slices.ContainsFunc(raw, func(r rawRecord) bool {
+				return uint64(r.Correlation) == op.Correlation && r.End-r.Start == op.End-op.Start && r.Device == op.Device && r.Graph == op.GraphID
+			}) {
+				t.Errorf("%s: no raw record agrees with the decoded %+v", name, op)
+			}
+		}
 		for cut := 0; cut < len(data); cut += 1 + len(data)/50 {
-			if got := records(slices.Collect(stream.RawRecords(data[:cut:cut]))).operations(); !slices.Equal(got, raw[:len(got)]) {
+			if got := records(slices.Collect(rawRecords(data[:cut:cut]))).operations(); !slices.Equal(got, raw[:len(got)]) {
 				t.Errorf("%s: its first %d bytes give other records", name, cut)
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
 	"github.com/otelgpu/go-otelgpu/internal/live/cuda"
 	"github.com/otelgpu/go-otelgpu/internal/live/workload"
 )
@@ -66,7 +65,7 @@ func launches() error {
 		found := rec.scope(w.scope)
 		assume(w.assumption, len(found) > 0 && len(found.operations()) == w.operations, "operations expected: %d; records: %v", w.operations, found)
 	}
-	marked := rec.scope("graph").operations().where(func(r stream.RawRecord) bool { return r.Graph != 0 })
+	marked := rec.scope("graph").operations().where(func(r rawRecord) bool { return r.Graph != 0 })
 	assume("nodes have a graph id", len(marked) == kernels+mixedNodes, "%d of %d do", len(marked), kernels+mixedNodes)
 
 	sizes := map[string]int{}
@@ -110,15 +109,15 @@ func nesting() error {
 		return err
 	}
 	reported := func(id uint64) int {
-		return len(rec.records.where(func(r stream.RawRecord) bool { return r.ExternalID == id }))
+		return len(rec.records.where(func(r rawRecord) bool { return r.ExternalID == id }))
 	}
 	assume("only the top of a stack of ids is reported", reported(innerID) > 0 && reported(outerID) == 0,
 		"%d records of the top id, %d of the one beneath", reported(innerID), reported(outerID))
 	if rt != nil {
 		found := rec.scope("runtime")
 		operations := found.operations()
-		calls := found.ofKind("RUNTIME", "DRIVER").where(func(call stream.RawRecord) bool {
-			return slices.ContainsFunc(operations, func(op stream.RawRecord) bool { return op.Correlation == call.Correlation })
+		calls := found.ofKind("RUNTIME", "DRIVER").where(func(call rawRecord) bool {
+			return slices.ContainsFunc(operations, func(op rawRecord) bool { return op.Correlation == call.Correlation })
 		})
 		assume("a runtime launch has one or two API records with its operation's id", len(operations) == 1 && (len(calls) == 1 || len(calls) == 2), "%v", calls)
 		observe("all records of that launch: %v", found)

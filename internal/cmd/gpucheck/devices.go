@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
 	"github.com/otelgpu/go-otelgpu/internal/live/cuda"
 	"github.com/otelgpu/go-otelgpu/internal/live/workload"
 )
@@ -84,7 +83,7 @@ func visibleDevices() error {
 			ids = append(ids, kernel.Device)
 		}
 		assume(setting+": a kernel's deviceId is the CUDA ordinal", slices.Equal(ids, []uint32{uint32(d.Ordinal)}), "ordinal %d gave %v", d.Ordinal, ids)
-		matching := described.where(func(r stream.RawRecord) bool {
+		matching := described.where(func(r rawRecord) bool {
 			return r.Visible && r.Device == uint32(d.Ordinal) && (r.UUID == d.UUID || r.MIGUUID == d.UUID)
 		})
 		assume(setting+": a visible DEVICE record has that id and the GPU's UUID", len(matching) == 1, "%d for %v", len(matching), d.UUID)

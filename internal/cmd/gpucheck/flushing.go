@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
 	"github.com/otelgpu/go-otelgpu/internal/live/cuda"
 	"github.com/otelgpu/go-otelgpu/internal/live/workload"
 )
@@ -39,9 +38,9 @@ func flushing() error {
 	}
 	observe("with %d kernels finished and one running, an ordinary flush delivered %d", finished, ordinary)
 	kernels := rec.scope("forced").ofKind(kindKernel)
-	timed := kernels.where(func(r stream.RawRecord) bool { return r.Name == workload.TickSymbol && r.Start > 0 && r.End >= r.Start })
+	timed := kernels.where(func(r rawRecord) bool { return r.Name == workload.TickSymbol && r.Start > 0 && r.End >= r.Start })
 	assume("a forced flush delivers finished kernels with their times", len(timed) == finished, "%d of %d", len(timed), finished)
-	running := kernels.where(func(r stream.RawRecord) bool { return r.Name != workload.TickSymbol })
+	running := kernels.where(func(r rawRecord) bool { return r.Name != workload.TickSymbol })
 	observe("for the running kernel, the forced flush delivered %v", running)
 	for _, k := range running {
 		observe("its start is %d and its end %d", k.Start, k.End)

@@ -85,7 +85,7 @@ func (r *recorder) stop() (*recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	rec := &recording{records: slices.Collect(stream.RawRecords(data))}
+	rec := &recording{records: slices.Collect(rawRecords(data))}
 	if _, err := new(stream.Decoder).Decode(data, &rec.Batch); err != nil {
 		return nil, fmt.Errorf("reading %s back: %w", r.file.Name(), err)
 	}
@@ -125,7 +125,7 @@ func (rec *recording) scope(name string) records {
 			}
 		}
 	}
-	return rec.records.where(func(r stream.RawRecord) bool { return claimed[r.Correlation] && r.Kind != kindExternal })
+	return rec.records.where(func(r rawRecord) bool { return claimed[r.Correlation] && r.Kind != kindExternal })
 }
 
 const (
@@ -133,14 +133,14 @@ const (
 	kindExternal = "EXTERNAL_CORRELATION"
 )
 
-type records []stream.RawRecord
+type records []rawRecord
 
-func (list records) where(keep func(stream.RawRecord) bool) records {
-	return slices.DeleteFunc(slices.Clone(list), func(r stream.RawRecord) bool { return !keep(r) })
+func (list records) where(keep func(rawRecord) bool) records {
+	return slices.DeleteFunc(slices.Clone(list), func(r rawRecord) bool { return !keep(r) })
 }
 
 func (list records) ofKind(kinds ...string) records {
-	return list.where(func(r stream.RawRecord) bool { return slices.Contains(kinds, r.Kind) })
+	return list.where(func(r rawRecord) bool { return slices.Contains(kinds, r.Kind) })
 }
 
 func (list records) operations() records {
