@@ -1,21 +1,19 @@
 package cudasim
 
 import (
-	"cmp"
-	"crypto/sha256"
+	"context"
 	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/otelgpu/go-otelgpu/internal/cbuild"
 	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
@@ -64,7 +62,7 @@ func Build(cfg Config) (*Libraries, error) {
 	if runtime.GOOS != "linux" {
 		return nil, errors.New("cudasim: the simulator runs only on Linux")
 	}
-	dir, err := compileOnce(cfg.compilerFlags())
+	dir, err := cfg.recipe().Build(context.Background())
 	if err != nil {
 		return nil, fmt.Errorf("cudasim: %w", err)
 	}
@@ -131,79 +129,46 @@ func (cfg Config) compilerFlags() []string {
 	return flags
 }
 
-// buildSteps are the compiler's arguments for each library. Nothing may be
-// unloaded, since a worker thread and thread destructors point into the code.
-func buildSteps(home string) [][]string {
-	shared := func(path string, args ...string) []string {
-		return append([]string{"-shared", "-o", path, "-Wl,-soname," + filepath.Base(path),
-			"-Wl,-Bsymbolic-functions", "-Wl,-z,nodelete"}, args...)
-	}
-	face := func(path string, inputs ...string) []string {
-		return shared(path, append(inputs, "-L.", "-lcudasim", "-Xlinker", "-rpath", "-Xlinker", home)...)
-	}
-	return [][]string{
-		shared("libcudasim.so", "-fno-semantic-interposition",
-			"state.c", "gpu.c", "capture.c", "memory.c", "records.c", "buffers.c", "control.c", "-ldl"),
-		face("libcuda.so.1", "libcuda.c", "libcuda_work.c"),
-		face("libnvidia-ml.so.1", "libnvml.c"),
-		{"-c", "libcupti.c"},
-		face("cupti12/libcupti.so.12", "libcupti.o"),
-		face("cupti13/libcupti.so.13", "libcupti.o"),
+func (cfg Config) recipe() cbuild.Recipe {
+	files := cbuild.ReadSources(sources, "csrc/*")
+	return cbuild.Recipe{
+		Name: "cudasim", What: "the simulator", Sources: files,
+		Steps: func(dir string) []cbuild.Step { return buildSteps(dir, cfg.compilerFlags(), files) },
 	}
 }
 
-// compileOnce returns the folder of a build, which is named by all that goes into it.
-func compileOnce(flags []string) (string, error) {
-	cc := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
-	files, _ := fs.Sub(sources, "csrc")
-	hash := sha256.New()
-	fmt.Fprintln(hash, runtime.GOARCH, cc, flags, buildSteps(""))
-	names, _ := fs.Glob(files, "*")
-	for _, name := range names {
-		text, _ := fs.ReadFile(files, name)
-		fmt.Fprintf(hash, "%s %d\n%s", name, len(text), text)
-	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("finding a folder to build in: %w", err)
-	}
-	home := filepath.Join(cache, "otelgpu", "cudasim", fmt.Sprintf("%x", hash.Sum(nil)[:8]))
-	if exists(home) {
-		return home, nil
-	}
-
-	if err := os.MkdirAll(filepath.Dir(home), 0o755); err != nil {
-		return "", err
-	}
-	// The lock only saves work. The rename is what keeps a half-made build unseen.
-	defer lockFolder(filepath.Dir(home))()
-	if exists(home) {
-		return home, nil
-	}
-	work, err := os.MkdirTemp(filepath.Dir(home), "building-")
-	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(work)
-	err = errors.Join(os.CopyFS(work, files),
-		os.Mkdir(filepath.Join(work, "cupti12"), 0o755), os.Mkdir(filepath.Join(work, "cupti13"), 0o755))
-	if err != nil {
-		return "", err
-	}
-	for _, step := range buildSteps(home) {
-		cmd := exec.Command(cc[0], slices.Concat(cc[1:], flags, step)...)
-		cmd.Dir = work
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("compiling the simulator with %s: %w\n%s", cc[0], err, out)
+// buildSteps sorts the C files into libraries by their names. Those that begin with
+// libcuda, libnvml or libcupti make the stand-in for that library. The others make
+// libcudasim.so, which holds the state that the stand-ins share.
+func buildSteps(dir string, flags []string, files map[string][]byte) []cbuild.Step {
+	var steps []cbuild.Step
+	var core, cuda, nvml, cupti []string
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		switch {
+		case filepath.Ext(name) != ".c":
+		case strings.HasPrefix(name, "libcuda"):
+			cuda = append(cuda, name)
+		case strings.HasPrefix(name, "libnvml"):
+			nvml = append(nvml, name)
+		case strings.HasPrefix(name, "libcupti"): // compiled once, and linked under two names
+			steps = append(steps, cbuild.Step{Output: name + ".o", Args: slices.Concat(flags, []string{"-c", name})})
+			cupti = append(cupti, name+".o")
+		default:
+			core = append(core, name)
 		}
 	}
-	if err := os.Rename(work, home); err != nil && !exists(home) {
-		return "", err
-	}
-	return home, nil
-}
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+	// Nothing may be unloaded, since a worker thread and thread destructors point into the code.
+	library := func(path string, inputs []string, more ...string) cbuild.Step {
+		linking := []string{"-shared", "-Wl,-soname," + filepath.Base(path), "-Wl,-Bsymbolic-functions", "-Wl,-z,nodelete"}
+		return cbuild.Step{Output: path, Args: slices.Concat(flags, linking, inputs, more)}
+	}
+	usesCore := []string{"-L.", "-lcudasim", "-Xlinker", "-rpath", "-Xlinker", dir}
+	return append(steps,
+		library("libcudasim.so", core, "-fno-semantic-interposition", "-ldl"),
+		library("libcuda.so.1", cuda, usesCore...),
+		library("libnvidia-ml.so.1", nvml, usesCore...),
+		library("cupti12/libcupti.so.12", cupti, usesCore...),
+		library("cupti13/libcupti.so.13", cupti, usesCore...),
+	)
 }

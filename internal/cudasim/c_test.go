@@ -3,12 +3,10 @@
 package cudasim
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 )
 
@@ -54,30 +52,6 @@ func TestCUPTIInAForkedChildIsReported(t *testing.T) {
 	libs, violations := buildForTest(t, Config{})
 	runChild(t, append(libs.Env, "CUDA_INJECTION64_PATH="+compile(t, libs, "tool.c", "-shared", "-fPIC")))
 	equal(t, "violations", violations(), []string{"cuptiActivityFlushAll was called in a forked child, where CUPTI hangs"})
-}
-
-func TestConcurrentBuildsShareOneFolder(t *testing.T) {
-	if testing.Short() {
-		t.Skip("builds the simulator once more")
-	}
-	cache := t.TempDir()
-	t.Setenv("XDG_CACHE_HOME", cache)
-	var builds sync.WaitGroup
-	for range 4 {
-		builds.Go(func() {
-			if libs, err := Build(Config{}); err != nil || !exists(libs.CUPTI) {
-				t.Errorf("%+v, %v", libs, err)
-			}
-		})
-	}
-	builds.Wait()
-	folders, _ := os.ReadDir(filepath.Join(cache, "otelgpu", "cudasim"))
-	equal(t, "folders", len(folders), 1)
-
-	t.Setenv("CC", "no-such-compiler")
-	if _, err := Build(Config{}); err == nil || !strings.Contains(err.Error(), "no-such-compiler") {
-		t.Errorf("with no compiler: %v", err)
-	}
 }
 
 // BenchmarkBulk traces kernels and their launches for a client that only counts them.

@@ -2,7 +2,6 @@ package cudasim
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"syscall"
 
@@ -22,16 +21,6 @@ func bind(library string, functions map[string]any) error {
 }
 
 func callback(f any) uintptr { return purego.NewCallback(f) }
-
-// lockFolder waits for other processes that have locked dir, if it can.
-func lockFolder(dir string) (unlock func()) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return func() {}
-	}
-	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_EX)
-	return func() { f.Close() }
-}
 
 // dieWithParent keeps a hung child from outliving a test that timed out.
 func dieWithParent(cmd *exec.Cmd) {

@@ -13,6 +13,4 @@ func bind(string, map[string]any) error {
 
 func callback(any) uintptr { return 0 }
 
-func lockFolder(string) (unlock func()) { return func() {} }
-
 func dieWithParent(*exec.Cmd) {}

@@ -3,20 +3,15 @@
 package injection
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"embed"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 
+	"github.com/otelgpu/go-otelgpu/internal/cbuild"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 )
 
@@ -50,93 +45,33 @@ const prebuiltRemedy = "put the " + FileName + " of a release archive beside the
 
 // Find returns the absolute path of the library: the one beside the running
 // command, else one in the user's cache, which it compiles with $CC the first time.
+// It refuses a library that another user could have supplied.
 func Find(ctx context.Context) (string, error) {
 	if self, err := os.Executable(); err == nil { // on Linux, with links resolved
-		if beside := filepath.Join(filepath.Dir(self), FileName); exists(beside) {
+		beside := filepath.Join(filepath.Dir(self), FileName)
+		if _, err := os.Stat(beside); err == nil {
+			if err := cbuild.CheckBeside(self, beside); err != nil {
+				return "", fmt.Errorf("the library beside the otelgpu command cannot be trusted: %w; "+
+					"give it the owner and permissions of the command, or move the command to a folder of your own", err)
+			}
 			return beside, nil
 		}
 	}
-	cache, err := os.UserCacheDir()
+	dir, err := recipe().Build(ctx)
 	if err != nil {
-		return "", noCache(err)
-	}
-	cc := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
-	files := sources()
-	library := filepath.Join(cache, "otelgpu", "injection", cacheKey(cc, files), FileName)
-	if exists(library) {
-		return library, nil
-	}
-	if err := compile(ctx, cc, files, library); err != nil {
 		return "", err
 	}
-	return library, nil
+	return filepath.Join(dir, FileName), nil
 }
 
-func noCache(err error) error {
-	return fmt.Errorf("there is no cache to build %s in (%w); set XDG_CACHE_HOME to a writable folder, or %s", FileName, err, prebuiltRemedy)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// sources returns the text of each file by its name.
-func sources() map[string][]byte {
-	files := map[string][]byte{}
-	for pattern, folder := range map[string]embed.FS{"*": capture.Sources, "csrc/*": hostSources} {
-		names, _ := fs.Glob(folder, pattern) // Neither can fail on embedded files.
-		for _, name := range names {
-			files[filepath.Base(name)], _ = folder.ReadFile(name)
-		}
+func recipe() cbuild.Recipe {
+	sources := cbuild.ReadSources(capture.Sources, "*")
+	delete(sources, "host.c") // That is the host in a Go program, and csrc takes its place.
+	maps.Copy(sources, cbuild.ReadSources(hostSources, "csrc/*"))
+	inputs := slices.DeleteFunc(slices.Sorted(maps.Keys(sources)), func(name string) bool { return filepath.Ext(name) != ".c" })
+	step := cbuild.Step{Output: FileName, Args: slices.Concat(flags, inputs, []string{"-ldl", "-lpthread"})}
+	return cbuild.Recipe{
+		Name: "injection", What: FileName, Alternative: prebuiltRemedy, Sources: sources,
+		Steps: func(string) []cbuild.Step { return []cbuild.Step{step} },
 	}
-	delete(files, "host.c") // that of a Go program
-	return files
-}
-
-func cacheKey(cc []string, files map[string][]byte) string {
-	hash := sha256.New()
-	fmt.Fprintln(hash, runtime.GOARCH, cc, flags)
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		fmt.Fprintf(hash, "%s %d\n%s", name, len(files[name]), files[name])
-	}
-	return fmt.Sprintf("%x", hash.Sum(nil)[:8])
-}
-
-// compile works in a folder of its own and then renames, so that commands which
-// race to be first each see a whole library or none.
-func compile(ctx context.Context, cc []string, files map[string][]byte, library string) error {
-	compiler, err := exec.LookPath(cc[0])
-	if err == nil {
-		compiler, err = filepath.Abs(compiler)
-	}
-	if err != nil {
-		return fmt.Errorf("%s must be compiled once, and there is no C compiler named %s; install gcc or clang, name one in CC, or %s",
-			FileName, cc[0], prebuiltRemedy)
-	}
-	if err := os.MkdirAll(filepath.Dir(library), 0o755); err != nil {
-		return noCache(err)
-	}
-	work, err := os.MkdirTemp(filepath.Dir(library), "building-")
-	if err != nil {
-		return noCache(err)
-	}
-	defer os.RemoveAll(work)
-
-	args := slices.Concat(cc[1:], flags, []string{"-o", FileName})
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := os.WriteFile(filepath.Join(work, name), files[name], 0o644); err != nil {
-			return noCache(err)
-		}
-		if filepath.Ext(name) == ".c" {
-			args = append(args, name)
-		}
-	}
-	cmd := exec.CommandContext(ctx, compiler, append(args, "-ldl", "-lpthread")...)
-	cmd.Dir = work
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s could not compile %s (%w); install the C library's headers (libc6-dev or glibc-devel), name another compiler in CC, or %s\n%s",
-			cc[0], FileName, err, prebuiltRemedy, strings.TrimSpace(string(out)))
-	}
-	return os.Rename(filepath.Join(work, FileName), library)
 }

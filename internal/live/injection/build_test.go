@@ -59,7 +59,7 @@ func TestLibraryIsBuiltOnceAndExportsOnlyItsEntryPoints(t *testing.T) {
 	before, _ := os.Stat(paths[0])
 	again, err := Find(t.Context())
 	after, _ := os.Stat(again)
-	if left, _ := os.ReadDir(filepath.Dir(paths[0])); err != nil || !os.SameFile(before, after) || len(left) != 1 {
+	if left, _ := os.ReadDir(filepath.Join(paths[0], "..", "..")); err != nil || !os.SameFile(before, after) || len(left) != 1 {
 		t.Errorf("a second call gave %s and %v, and the folder has %v", again, err, left)
 	}
 }
@@ -69,18 +69,6 @@ func TestCrossCompiler(t *testing.T) {
 	path, err := Find(t.Context())
 	if machine := open(t, path, err).Machine; machine != elf.EM_AARCH64 {
 		t.Errorf("the library is for %v", machine)
-	}
-}
-
-func TestCacheKeyFollowsSourcesAndCompiler(t *testing.T) {
-	files := sources()
-	keys := map[string]bool{cacheKey([]string{"cc"}, files): true, cacheKey([]string{"clang"}, files): true}
-	for name := range files {
-		files[name] = append(files[name], '\n')
-		keys[cacheKey([]string{"cc"}, files)] = true
-	}
-	if len(keys) != 2+len(files) {
-		t.Errorf("%d changes gave %d keys", 2+len(files), len(keys))
 	}
 }
 
