@@ -54,10 +54,8 @@ func inChild(t *testing.T, install func(path string) error) bool {
 // With the real go-nvml, one unguarded call would end the process.
 func TestLibraryThatLacksAlmostEverything(t *testing.T) {
 	if !inChild(t, func(path string) error {
-		cc := exec.CommandContext(t.Context(), testenv.Program(t, "cc", "gcc"),
-			"-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", path, "testdata/bare_nvml.c")
-		cc.Stderr = os.Stderr
-		return cc.Run()
+		testenv.CC(t, "-shared", "-fPIC", "-o", path, "testdata/bare_nvml.c")
+		return nil
 	}) {
 		return
 	}

@@ -51,17 +51,8 @@ func traced(t *testing.T, f func(*cudasim.GPU, *capturetest.Rig)) {
 // compile builds a file of testdata as a library, on the headers of a CUDA version.
 func compile(t *testing.T, source, version string) string {
 	t.Helper()
-	include, _ := filepath.Glob(filepath.Join(testenv.Fetched(t, "cuda-"+version), "targets", "*", "include"))
-	if len(include) == 0 {
-		t.Fatalf("cuda-%s has no headers", version)
-	}
-	library := filepath.Join(t.TempDir(), source+".so")
-	out, err := exec.Command(testenv.Program(t, "cc", "gcc"), "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-isystem", include[0],
-		"-o", library, filepath.Join("testdata", source), "-ldl", "-lpthread").CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return library
+	return testenv.Compile(t, source+".so", "-shared", "-fPIC", "-isystem", testenv.CUDAHeaders(t, version),
+		filepath.Join("testdata", source), "-ldl", "-lpthread")
 }
 
 // wantRanges compares the events with lines such as "push domain/name key=value".

@@ -75,10 +75,9 @@ func build(t *testing.T, dir string, env []string, args ...string) (program stri
 
 func TestEveryKindOfBuildCaptures(t *testing.T) {
 	t.Parallel()
-	include, _ := filepath.Glob(filepath.Join(testenv.Fetched(t, "cuda-13.2"), "targets", "*", "include"))
+	include := testenv.CUDAHeaders(t, "13.2")
 	libs := cudasim.ForTest(t, cudasim.Config{CUDA: "13.2"})
-	library := filepath.Join(t.TempDir(), "library.so")
-	run(t, "", nil, "cc", "-shared", "-fPIC", "-o", library, "testdata/library.c", "-isystem", include[0], "-I", libs.Dir, "-L", libs.Dir, "-lcudasim", "-ldl")
+	library := testenv.Compile(t, "library.so", "-shared", "-fPIC", "testdata/library.c", "-isystem", include, "-I", libs.Dir, "-L", libs.Dir, "-lcudasim", "-ldl")
 
 	// Vendoring and PIE each compile every package anew, so they are paired to do
 	// that once. -trimpath lets the build cache know the vendored copy again.

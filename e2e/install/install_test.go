@@ -140,8 +140,7 @@ func (c command) importsARecording(t *testing.T) {
 
 func (c command) runsAProgram(t *testing.T) {
 	simulator := cudasim.ForTest(t, cudasim.Config{})
-	program := filepath.Join(t.TempDir(), "foreign")
-	run(t, ".", nil, "cc", "-Wall", "-Wextra", "-Werror", "-o", program, "testdata/foreign.c", "-I", simulator.Dir, "-L", simulator.Dir, "-lcudasim")
+	program := testenv.Compile(t, "foreign", "testdata/foreign.c", "-I", simulator.Dir, "-L", simulator.Dir, "-lcudasim")
 
 	backend := startBackend(t)
 	command{c.user.on(simulator), c.path}.run(t, "run", "--endpoint", backend.GRPCEndpoint(), "--", program)

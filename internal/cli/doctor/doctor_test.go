@@ -5,7 +5,6 @@ package doctor
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,11 +21,7 @@ import (
 // library compiles a file of testdata, with a macro, into a new folder.
 func library(t *testing.T, source, macro, name string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	if out, err := exec.Command("cc", "-shared", "-fPIC", "-D"+macro, "-o", path, filepath.Join("testdata", source)).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return path
+	return testenv.Compile(t, name, "-shared", "-fPIC", "-D"+macro, filepath.Join("testdata", source))
 }
 
 func libraryPath(folders ...string) string { return "LD_LIBRARY_PATH=" + strings.Join(folders, ":") }

@@ -6,7 +6,6 @@ import (
 	"debug/elf"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -59,8 +58,7 @@ func TestDeclarationsMatchNVIDIAs(t *testing.T) {
 	for _, version := range []string{"12.1", "12.2", "12.4", "12.6", "12.8", "12.9", "13.0", "13.1", "13.2"} {
 		t.Run(version, func(t *testing.T) {
 			target := findTarget(t, version)
-			cc := exec.Command("cc", "-fsyntax-only", "-Wall", "-Wextra", "-Werror",
-				"-isystem", filepath.Join(target, "include"), "-I.", "-xc", "-")
+			cc := testenv.CCCommand(t, "-fsyntax-only", "-isystem", filepath.Join(target, "include"), "-I.", "-xc", "-")
 			cc.Stdin = strings.NewReader(source)
 			if out, err := cc.CombinedOutput(); err != nil {
 				t.Errorf("%v\n%s", err, out)
@@ -79,9 +77,7 @@ func TestDeclarationsMatchNVIDIAs(t *testing.T) {
 }
 
 func TestOurCCompilesWithoutWarnings(t *testing.T) {
-	if out, err := exec.Command("cc", "-O2", "-c", "-o", os.DevNull, "-Wall", "-Wextra", "-Werror", "driver.c").CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
-	}
+	testenv.CC(t, "-O2", "-c", "-o", os.DevNull, "driver.c")
 }
 
 func findTarget(t *testing.T, version string) string {
