@@ -6,15 +6,13 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/sdk/instrumentation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 // sdkTimeout is what the SDK's batch processor allows an exporter.
@@ -74,32 +72,23 @@ func decodeSpans(b batch) ([]sdktrace.ReadOnlySpan, error) {
 	return spans, nil
 }
 
-// decodeSpan uses a stub, the SDK's only public way to make a ReadOnlySpan.
 func decodeSpan(from *origin, s *tracepb.Span) sdktrace.ReadOnlySpan {
-	stub := tracetest.SpanStub{
-		Resource:             from.resource,
-		InstrumentationScope: instrumentation.Scope{Name: attr.Scope},
-		SpanContext:          decodeContext(s.TraceId, s.SpanId, s.TraceState, s.Flags),
-		SpanKind:             trace.SpanKindInternal,
-		Name:                 s.Name,
-		StartTime:            time.Unix(0, int64(s.StartTimeUnixNano)),
-		EndTime:              time.Unix(0, int64(s.EndTimeUnixNano)),
-		Attributes:           decodeAttributes(s.Attributes),
+	own := decodeContext(s.TraceId, s.SpanId, s.TraceState, s.Flags)
+	span := spanmap.Span{
+		Resource: from.resource, TraceID: own.TraceID(), SpanID: own.SpanID(), TraceState: own.TraceState(),
+		Name: s.Name, Start: int64(s.StartTimeUnixNano), End: int64(s.EndTimeUnixNano),
+		Attributes: decodeAttributes(s.Attributes),
 	}
-	if len(s.ParentSpanId) > 0 {
-		stub.Parent = stub.SpanContext.WithSpanID(trace.SpanID(s.ParentSpanId))
-	}
+	copy(span.ParentID[:], s.ParentSpanId)
 	for _, e := range s.Events {
-		stub.Events = append(stub.Events, sdktrace.Event{
-			Name: e.Name, Time: time.Unix(0, int64(e.TimeUnixNano)), Attributes: decodeAttributes(e.Attributes),
-		})
+		span.Events = append(span.Events, spanmap.Event{Name: e.Name, Time: int64(e.TimeUnixNano), Attributes: decodeAttributes(e.Attributes)})
 	}
 	for _, l := range s.Links {
-		stub.Links = append(stub.Links, sdktrace.Link{
+		span.Links = append(span.Links, trace.Link{
 			SpanContext: decodeContext(l.TraceId, l.SpanId, l.TraceState, l.Flags), Attributes: decodeAttributes(l.Attributes),
 		})
 	}
-	return stub.Snapshot()
+	return span.Snapshot()
 }
 
 func decodeContext(traceID, spanID []byte, traceState string, flags uint32) trace.SpanContext {
