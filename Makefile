@@ -28,12 +28,13 @@ test: ## Fetch the outside tools, and run every test under the race detector
 	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
 	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -count=1 -timeout 30m ./...)
 
-lint: ## Run go vet, golangci-lint, ruff and mypy, and compile our C strictly
+lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and compare the API with the release
 	@scripts/fetch golangci-lint python
 	$(CACHE)/python/bin/ruff check --no-cache . && $(CACHE)/python/bin/ruff format --no-cache --check .
 	cd examples/python-worker && $(CACHE)/python/bin/mypy --strict .
 	$(CACHE)/python/bin/mypy --strict internal/cmd/gpucheck/bundle
 	scripts/check-platforms
+	scripts/check-api
 	$(strict) go build ./otelgpu ./internal/live/cuda
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
 
