@@ -15,7 +15,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
@@ -23,9 +23,9 @@ import (
 // oldAge is how far back Jaeger's and Grafana's searches look by default.
 const oldAge = time.Hour
 
-var defaultService = map[timeline.Format]string{
-	timeline.Kineto: "pytorch-profiler",
-	timeline.Nsys:   "nsight-systems",
+var defaultService = map[eventstore.Format]string{
+	eventstore.Kineto: "pytorch-profiler",
+	eventstore.Nsys:   "nsight-systems",
 }
 
 type importFlags struct {
@@ -134,7 +134,7 @@ func (im *importer) importEach(ctx context.Context, inputs []input) {
 
 // importShifted reads all files first: one shift keeps ranks aligned.
 func (im *importer) importShifted(ctx context.Context, inputs []input) {
-	recordings := make([]*timeline.Recording, len(inputs))
+	recordings := make([]*eventstore.Recording, len(inputs))
 	var last int64
 	for i, in := range inputs {
 		recordings[i] = im.read(ctx, in)
@@ -159,9 +159,9 @@ func (im *importer) nextStep(verb string, in input) recording.Progress {
 }
 
 // read says what is wrong with a file. If it cannot be read, the recording is empty.
-func (im *importer) read(ctx context.Context, in input) *timeline.Recording {
+func (im *importer) read(ctx context.Context, in input) *eventstore.Recording {
 	if im.stopped(ctx) {
-		return new(timeline.Recording)
+		return new(eventstore.Recording)
 	}
 	rec, err := im.open(ctx, in, im.nextStep("reading", in))
 	switch {
@@ -178,15 +178,15 @@ func (im *importer) read(ctx context.Context, in input) *timeline.Recording {
 		im.failed++
 		im.console.printf("%v: %v", in, in.explain(err))
 	}
-	return new(timeline.Recording)
+	return new(eventstore.Recording)
 }
 
 // open does not wait for a read that cannot be interrupted, such as that of a pipe.
-func (im *importer) open(ctx context.Context, in input, progress recording.Progress) (*timeline.Recording, error) {
+func (im *importer) open(ctx context.Context, in input, progress recording.Progress) (*eventstore.Recording, error) {
 	if in.err != nil {
 		return nil, in.err
 	}
-	var rec *timeline.Recording
+	var rec *eventstore.Recording
 	var err error
 	done := make(chan struct{})
 	go func() {
@@ -205,7 +205,7 @@ func (im *importer) open(ctx context.Context, in input, progress recording.Progr
 	}
 }
 
-func (im *importer) replay(ctx context.Context, in input, rec *timeline.Recording) {
+func (im *importer) replay(ctx context.Context, in input, rec *eventstore.Recording) {
 	progress := im.nextStep("mapping", in)
 	for i, process := range rec.Processes {
 		if first, ok := im.seen[process.Fingerprint]; ok {

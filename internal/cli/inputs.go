@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/internal/recording"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // An input is one file to import.
@@ -83,14 +83,14 @@ func (in input) isBystander(err error) bool {
 		_, err := os.Stat(in.exportPath())
 		return err == nil
 	}
-	_, foreign := errors.AsType[timeline.ForeignError](err)
+	_, foreign := errors.AsType[eventstore.ForeignError](err)
 	return foreign || !recordingName.MatchString(in.path)
 }
 
 // explain adds the remedy that depends on the file's name.
 func (in input) explain(err error) error {
 	extension := strings.ToLower(filepath.Ext(in.path))
-	if _, foreign := errors.AsType[timeline.ForeignError](err); foreign && (extension == ".nsys-rep" || extension == ".qdrep") {
+	if _, foreign := errors.AsType[eventstore.ForeignError](err); foreign && (extension == ".nsys-rep" || extension == ".qdrep") {
 		err = recording.ErrNsysReport
 	}
 	if !errors.Is(err, recording.ErrNsysReport) {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // headSize is how much of a file is enough to tell what it is.
@@ -57,5 +57,5 @@ func checkJSON(head []byte) error {
 	if len(bytes.Trim(head, "\x00")) == 0 {
 		return errors.New("the file begins with nothing but zero bytes, as when a machine stops before its data reaches the disk")
 	}
-	return timeline.ForeignError("this is neither JSON from the PyTorch profiler nor an SQLite export from Nsight Systems")
+	return eventstore.ForeignError("this is neither JSON from the PyTorch profiler nor an SQLite export from Nsight Systems")
 }

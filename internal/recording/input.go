@@ -9,8 +9,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/recording/kineto"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
 )
 
 const (
@@ -24,8 +24,8 @@ const (
 )
 
 var (
-	errSize      = fmt.Errorf("%w: the recording is larger than %d GiB", timeline.ErrLimit, MaxSize>>30)
-	errExpansion = fmt.Errorf("%w: the gzip data unpacks to more than %d times its size", timeline.ErrLimit, MaxExpansion)
+	errSize      = fmt.Errorf("%w: the recording is larger than %d GiB", eventstore.ErrLimit, MaxSize>>30)
+	errExpansion = fmt.Errorf("%w: the gzip data unpacks to more than %d times its size", eventstore.ErrLimit, MaxExpansion)
 )
 
 // An input is a source that reports progress, and stops at MaxSize or on cancellation.
@@ -103,7 +103,7 @@ func (u *unpacker) Read(p []byte) (n int, err error) {
 		err = errSize
 	case u.unpacked > freeExpansion && u.unpacked > MaxExpansion*u.in.read:
 		err = errExpansion
-	case err == nil, errors.Is(err, io.EOF), errors.Is(err, u.in.err), errors.Is(err, timeline.ErrLimit):
+	case err == nil, errors.Is(err, io.EOF), errors.Is(err, u.in.err), errors.Is(err, eventstore.ErrLimit):
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		err = fmt.Errorf("the gzip data is %w: it is cut short", kineto.ErrDamaged)
 	default:

@@ -15,16 +15,16 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/recording/kineto"
 	"github.com/otelgpu/go-otelgpu/internal/recording/nsys"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
 )
 
 // Progress is told the part of a file that has been read, from 0 to 1.
 type Progress func(done float64)
 
 // ReadFile reads the recording at path. Progress may be nil.
-func ReadFile(ctx context.Context, path string, progress Progress) (*timeline.Recording, error) {
+func ReadFile(ctx context.Context, path string, progress Progress) (*eventstore.Recording, error) {
 	file, err := os.Open(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, pathErr.Err // callers name the file
@@ -34,7 +34,7 @@ func ReadFile(ctx context.Context, path string, progress Progress) (*timeline.Re
 }
 
 // Read reads a recording from a file or a stream. Progress may be nil.
-func Read(ctx context.Context, source io.Reader, progress Progress) (*timeline.Recording, error) {
+func Read(ctx context.Context, source io.Reader, progress Progress) (*eventstore.Recording, error) {
 	in, err := newInput(ctx, source, progress)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func Read(ctx context.Context, source io.Reader, progress Progress) (*timeline.R
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(rec.Processes, func(p *timeline.Process) bool { return p.Operations() > 0 }) {
+	if !slices.ContainsFunc(rec.Processes, func(p *eventstore.Process) bool { return p.Operations() > 0 }) {
 		warning := noGPUWork[rec.Format]
 		if rec.Partial {
 			warning = "no GPU work could be read; it may have been in the part of the file that is missing or damaged"
@@ -56,14 +56,14 @@ func Read(ctx context.Context, source io.Reader, progress Progress) (*timeline.R
 	return rec, nil
 }
 
-var noGPUWork = map[timeline.Format]string{
-	timeline.Kineto: "the recording has no GPU work. Either the program launched none while it was profiled, " +
+var noGPUWork = map[eventstore.Format]string{
+	eventstore.Kineto: "the recording has no GPU work. Either the program launched none while it was profiled, " +
 		"ProfilerActivity.CUDA was not among the activities, or CUPTI failed to start (PyTorch logs that; another profiler may have held it)",
-	timeline.Nsys: "the recording has no GPU work. Either the program launched none in the capture range, " +
+	eventstore.Nsys: "the recording has no GPU work. Either the program launched none in the capture range, " +
 		"cuda was not in --trace, the work ran in a child process that was not followed, or the driver is newer than this Nsight Systems",
 }
 
-func decode(ctx context.Context, in *input) (*timeline.Recording, error) {
+func decode(ctx context.Context, in *input) (*eventstore.Recording, error) {
 	const maxLayers = 2 // a download may pack a .gz once more
 	content := bufio.NewReaderSize(in, 64<<10)
 	for layers := 0; ; layers++ {
@@ -90,7 +90,7 @@ func decode(ctx context.Context, in *input) (*timeline.Recording, error) {
 	}
 }
 
-func readText(content io.Reader, head []byte) (*timeline.Recording, error) {
+func readText(content io.Reader, head []byte) (*eventstore.Recording, error) {
 	if err := checkJSON(head); err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func readText(content io.Reader, head []byte) (*timeline.Recording, error) {
 }
 
 // readSpooled copies a database to a temporary file, since SQLite has to seek.
-func readSpooled(ctx context.Context, content io.Reader) (*timeline.Recording, error) {
+func readSpooled(ctx context.Context, content io.Reader) (*eventstore.Recording, error) {
 	file, err := os.CreateTemp("", "otelgpu-*.sqlite")
 	if err != nil {
 		return nil, fmt.Errorf("a packed or piped database needs a temporary file: %w", err)

@@ -15,10 +15,10 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore/storetest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/nsys/nsystest"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline/timelinetest"
 )
 
 func must[T any](value T, err error) T {
@@ -68,11 +68,11 @@ func TestWrappingsGiveTheSameResult(t *testing.T) {
 			fromFile := must(ReadFile(t.Context(), path, func(d float64) { done = d }))
 			fromPipe := must(Read(t.Context(), iotest.HalfReader(bytes.NewReader(test.wrapped)), nil))
 
-			for _, rec := range []*timeline.Recording{fromFile, fromPipe} {
+			for _, rec := range []*eventstore.Recording{fromFile, fromPipe} {
 				if rec.Processes[0].Fingerprint != want {
 					t.Error("the fingerprint changed")
 				}
-				timelinetest.WantWarnings(t, rec)
+				storetest.WantWarnings(t, rec)
 			}
 			if left := must(os.ReadDir(folder)); len(left) != 1 || done != 1 {
 				t.Errorf("the folder holds %v, and progress ended at %v", left, done)
@@ -112,7 +112,7 @@ func TestNoGPUWorkIsNoError(t *testing.T) {
 		`{"schemaVersion": 1, "traceEvents": []}`:                          "ProfilerActivity.CUDA",
 		string(nsystest.Database(t, "CREATE TABLE StringIds (id, value)")): "--trace",
 	} {
-		timelinetest.WantWarnings(t, must(Read(t.Context(), strings.NewReader(content), nil)), hint)
+		storetest.WantWarnings(t, must(Read(t.Context(), strings.NewReader(content), nil)), hint)
 	}
 }
 
@@ -126,7 +126,7 @@ func TestMissingGPUWorkIsBlamedOnDamage(t *testing.T) {
 		database[:len(database)-1],
 	} {
 		rec := must(Read(t.Context(), bytes.NewReader(content), nil))
-		timelinetest.WantWarnings(t, rec, "cut short", "does not say when", "part of the file that is missing")
+		storetest.WantWarnings(t, rec, "cut short", "does not say when", "part of the file that is missing")
 	}
 }
 

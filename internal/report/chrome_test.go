@@ -19,7 +19,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
@@ -80,7 +80,7 @@ func (l *ledger) operations() [][]string {
 	return all
 }
 
-func mapRecording(rec *timeline.Recording, emit func(*spanmap.Span)) {
+func mapRecording(rec *eventstore.Recording, emit func(*spanmap.Span)) {
 	for _, p := range rec.Processes {
 		m := spanmap.New(emit, spanmap.WithDetail(spanmap.DetailAll), spanmap.WithResource(resource.NewSchemaless(p.Attributes...)))
 		for batch := range p.Batches() {

@@ -6,60 +6,60 @@ import (
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // A converter turns events into the records of a timeline.
 type converter struct {
-	out *timeline.Builder
-	in  *window
+	out *eventstore.Builder
+	in  *buffer
 	owners
 	pairs
 
 	// Keyed by the text as written, so that what repeats is decoded once.
-	names  map[string]*name
-	shapes map[string]timeline.AttributeSet
+	names     map[string]*name
+	shapeSets map[string]eventstore.AttributeSet
 
 	seen uint32 // trace events
 	size int    // of the current event's text
 	evidence
 
-	flawed, unknown, untimed, unpaired tally
+	flawed, unknown, untimed, unpaired flawCounter
 }
 
 type name struct {
 	text   string
-	id     timeline.Text
-	callID timeline.Text // without an API function's suffix; set when first needed
+	id     eventstore.Text
+	callID eventstore.Text // without an API function's suffix; set when first needed
 	valid  bool
 }
 
-func newConverter(in *window) *converter {
+func newConverter(in *buffer) *converter {
 	return &converter{
-		out: timeline.NewBuilder(), in: in,
-		owners: owners{callOrder: map[int64][]uint32{}},
-		pairs:  pairs{open: map[[2]int64][]begun{}},
-		names:  map[string]*name{},
-		shapes: map[string]timeline.AttributeSet{},
+		out: eventstore.NewBuilder(), in: in,
+		owners:    owners{callOrder: map[int64][]uint32{}},
+		pairs:     pairs{open: map[[2]int64][]begun{}},
+		names:     map[string]*name{},
+		shapeSets: map[string]eventstore.AttributeSet{},
 	}
 }
 
-func (c *converter) note(t *tally) {
+func (c *converter) note(t *flawCounter) {
 	if t.Count > 0 {
 		t.Count++
 		return
 	}
-	t.Add(c.in.place(c.size))
+	t.Add(c.in.position(c.size))
 }
 
-// add takes the event that the window has just passed.
+// add takes the event that the buffer has just passed.
 func (c *converter) add(e *event, text []byte, repaired bool) error {
 	if len(e.phase) != 1 {
 		return nil
 	}
-	if len(e.name) > timeline.MaxName {
-		return timeline.ErrNameSize
+	if len(e.name) > eventstore.MaxName {
+		return eventstore.ErrNameSize
 	}
 	c.seen++
 	c.size = len(text)
@@ -77,7 +77,7 @@ func (c *converter) add(e *event, text []byte, repaired bool) error {
 	case phase == 'X' && kind.isInterval():
 		start, hasStart := micros(e.ts)
 		duration, hasDuration := micros(e.dur)
-		if end := start + duration; hasStart && hasDuration && -timeline.MaxTime < end && end < timeline.MaxTime {
+		if end := start + duration; hasStart && hasDuration && -eventstore.MaxTime < end && end < eventstore.MaxTime {
 			c.addInterval(e, kind, start, end, c.seen, repaired)
 		} else {
 			c.note(&c.untimed)
@@ -122,22 +122,22 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 	switch kind {
 	case userRange:
 		p := c.out.Process(pid)
-		p.Ranges = append(p.Ranges, timeline.Range{
+		p.Ranges = append(p.Ranges, eventstore.Range{
 			Kind: activity.Push, Start: start, End: end, Thread: e.thread(), Order: order,
 			Name: name.id, Attributes: c.inputShapes(e.inputShapes),
 		})
 	case apiCall:
 		if name.callID == 0 {
-			name.callID = c.out.Text(timeline.CallName(name.text))
+			name.callID = c.out.Text(eventstore.CallName(name.text))
 		}
 		p := c.out.Process(pid)
-		p.Calls = append(p.Calls, timeline.Call{
+		p.Calls = append(p.Calls, eventstore.Call{
 			Start: start, End: end, Thread: e.thread(), Name: name.callID, Correlation: uint64(integer(e.correlation)),
 		})
 		c.callOrder[pid] = append(c.callOrder[pid], order)
 	default:
-		op := timeline.Op{
-			Start: start, End: end, Correlation: uint64(integer(e.correlation)), Shape: c.out.Shape(c.shape(e, kind, name)),
+		op := eventstore.Op{
+			Start: start, End: end, Correlation: uint64(integer(e.correlation)), Info: c.out.OpInfo(c.opInfo(e, kind, name)),
 		}
 		if e.process != nil {
 			p := c.out.Process(identifier(e.process))
@@ -149,7 +149,7 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 	}
 }
 
-func (c *converter) shape(e *event, kind category, name *name) timeline.Shape {
+func (c *converter) opInfo(e *event, kind category, name *name) eventstore.OpInfo {
 	device, stream := e.device, e.stream
 	if device == nil {
 		device = e.pid
@@ -157,7 +157,7 @@ func (c *converter) shape(e *event, kind category, name *name) timeline.Shape {
 	if stream == nil {
 		stream = e.tid
 	}
-	s := timeline.Shape{Device: uint32(trailingNumber(device)), Stream: uint32(trailingNumber(stream)), GraphID: uint32(integer(e.graphID))}
+	s := eventstore.OpInfo{Device: uint32(trailingNumber(device)), Stream: uint32(trailingNumber(stream)), GraphID: uint32(integer(e.graphID))}
 	switch kind {
 	case kernel:
 		s.Kind, s.Name = activity.Kernel, name.id
@@ -199,12 +199,12 @@ func direction(name string) activity.Direction {
 var fraction = regexp.MustCompile(`\.\d*`) // 2 is 2.0 after a trip through floats
 
 // inputShapes keeps only the numbers, brackets and commas of an operator's shapes.
-func (c *converter) inputShapes(raw []byte) timeline.AttributeSet {
+func (c *converter) inputShapes(raw []byte) eventstore.AttributeSet {
 	const maxShapes = 512
 	if len(raw) == 0 {
 		return 0
 	}
-	set, ok := c.shapes[string(raw)]
+	set, ok := c.shapeSets[string(raw)]
 	if !ok {
 		compact := bytes.Map(func(r rune) rune {
 			if strings.ContainsRune("0123456789[],-", r) {
@@ -218,7 +218,7 @@ func (c *converter) inputShapes(raw []byte) timeline.AttributeSet {
 		if bytes.ContainsAny(compact, "0123456789") {
 			set = c.out.AttributeSet(attr.RangeInputShapes.String(string(compact)))
 		}
-		c.shapes[string(raw)] = set
+		c.shapeSets[string(raw)] = set
 	}
 	return set
 }
@@ -236,7 +236,7 @@ func (c *converter) addInstant(e *event, kind category, repaired bool) {
 	}
 	p := c.out.Process(identifier(e.pid))
 	if !isMemory {
-		p.Ranges = append(p.Ranges, timeline.Range{
+		p.Ranges = append(p.Ranges, eventstore.Range{
 			Kind: activity.Mark, Start: at, End: at, Thread: e.thread(), Order: c.seen, Name: c.name(e, repaired).id,
 		})
 	} else if deviceType := integer(e.deviceType); deviceType == cuda || deviceType == hip {

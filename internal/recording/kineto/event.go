@@ -42,7 +42,7 @@ func categoryOf(cat []byte) category {
 	return categories[string(cat)]
 }
 
-// An event holds the fields that are imported, as text in the window. No other
+// An event holds the fields that are imported, as text in the buffer. No other
 // field is ever looked at, which is what keeps paths and stacks out of spans.
 type event struct {
 	phase, cat, name, pid, tid, ts, dur []byte

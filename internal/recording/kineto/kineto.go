@@ -10,33 +10,33 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 type reader struct {
-	window
+	buffer
 	*converter
 	meta metadata
 
 	hasEventList bool
 	keys         []string // the first few at the top level, for saying what else this is
-	lost         tally
-	falseEnds    tally
+	lost         flawCounter
+	falseEnds    flawCounter
 	truncated    bool
 	exhausted    bool // damage reaches to the end of the input
 }
 
-type tally = timeline.Tally[place]
+type flawCounter = eventstore.FlawCounter[position]
 
 // Read reads a trace in UTF-8: an object with traceEvents, or a bare array of events.
-func Read(source io.Reader) (*timeline.Recording, error) {
-	r := &reader{window: window{source: source}}
-	r.converter = newConverter(&r.window)
+func Read(source io.Reader) (*eventstore.Recording, error) {
+	r := &reader{buffer: buffer{source: source}}
+	r.converter = newConverter(&r.buffer)
 
 	var err error
 	first := r.next()
 	if first != '{' && first != '[' {
-		err = timeline.ForeignError("this is not JSON")
+		err = eventstore.ForeignError("this is not JSON")
 	} else {
 		r.pos++
 		err = r.readTrace(first == '[')
@@ -45,8 +45,8 @@ func Read(source io.Reader) (*timeline.Recording, error) {
 		err = failure
 	}
 	switch {
-	case errors.Is(err, timeline.ErrLimit):
-		return nil, fmt.Errorf("%w, at %v", err, r.place(0))
+	case errors.Is(err, eventstore.ErrLimit):
+		return nil, fmt.Errorf("%w, at %v", err, r.position(0))
 	case err != nil:
 		return nil, err
 	case !r.isKineto():
@@ -72,7 +72,7 @@ func (r *reader) readTrace(bare bool) error {
 		if next == 0 || !r.hasEventList {
 			return nil
 		}
-		at := r.place(0)
+		at := r.position(0)
 		if next == '[' || !r.seek(nextPart) || r.next() != '{' {
 			r.out.Warnf("ignored the text after the end of the trace, from %v; import each trace from a file of its own", at)
 			return nil
@@ -107,7 +107,7 @@ func (r *reader) readMembers() error {
 
 // skipDamage goes on from the next thing that can be read, after a member that could not.
 func (r *reader) skipDamage(cause error) error {
-	at := r.place(0)
+	at := r.position(0)
 	found := r.seek(nextPart)
 	for found && r.next() == '{' {
 		if r.hasEventList {
@@ -167,7 +167,7 @@ func (r *reader) readEvents() error {
 		case err == nil:
 			err = r.add(&e, text, repaired)
 		case errors.Is(err, errSyntax) || errors.Is(err, errShort):
-			r.lost.Add(r.place(0))
+			r.lost.Add(r.position(0))
 			r.seek(nextEvent)
 			continue
 		}
@@ -202,30 +202,30 @@ func (r *reader) whyNot() error {
 	case errors.Is(r.err, ErrDamaged):
 		return fmt.Errorf("no event could be read: %w", r.err)
 	case r.truncated && (r.hasEventList && r.seen == 0 || r.meta.fromKineto):
-		return fmt.Errorf("the file is cut short at %v, before its first usable event", r.place(0))
+		return fmt.Errorf("the file is cut short at %v, before its first usable event", r.position(0))
 	case r.lost.Count > 0 && r.seen == 0:
 		return fmt.Errorf("no event could be read: the JSON is not valid at %v", r.lost.First)
 	case r.recognised:
-		return timeline.ForeignError(fmt.Sprintf("this is a Chrome trace, but not from the PyTorch profiler: "+
+		return eventstore.ForeignError(fmt.Sprintf("this is a Chrome trace, but not from the PyTorch profiler: "+
 			"it has the category %.40q, and no correlation ids", r.foreignCategory))
 	case r.seen > 0:
-		return timeline.ForeignError("this is a Chrome trace, but not from the PyTorch profiler: it has no operators, CUDA calls or kernels")
+		return eventstore.ForeignError("this is a Chrome trace, but not from the PyTorch profiler: it has no operators, CUDA calls or kernels")
 	case r.hasEventList:
-		return timeline.ForeignError("this JSON has no trace events, so it is not a PyTorch profiler trace")
+		return eventstore.ForeignError("this JSON has no trace events, so it is not a PyTorch profiler trace")
 	case r.meta.broken.Count > 0:
-		return timeline.ForeignError("this is not a PyTorch profiler trace: it has no traceEvents, and is not valid JSON at " + r.meta.broken.First.String())
+		return eventstore.ForeignError("this is not a PyTorch profiler trace: it has no traceEvents, and is not valid JSON at " + r.meta.broken.First.String())
 	case len(r.keys) == 0:
-		return timeline.ForeignError("this JSON is an empty object, not a PyTorch profiler trace")
+		return eventstore.ForeignError("this JSON is an empty object, not a PyTorch profiler trace")
 	}
-	return timeline.ForeignError("this JSON is not a PyTorch profiler trace: it has no traceEvents list; its keys begin " + strings.Join(r.keys, ", "))
+	return eventstore.ForeignError("this JSON is not a PyTorch profiler trace: it has no traceEvents list; its keys begin " + strings.Join(r.keys, ", "))
 }
 
-func (r *reader) finish() *timeline.Recording {
+func (r *reader) finish() *eventstore.Recording {
 	switch {
 	case errors.Is(r.err, ErrDamaged):
-		r.out.Warnf("%v; read the %d events up to %v", r.err, r.seen, r.place(0))
+		r.out.Warnf("%v; read the %d events up to %v", r.err, r.seen, r.position(0))
 	case r.truncated:
-		r.out.Warnf("the file is cut short at %v, as when a job is killed; read the %d events before that", r.place(0), r.seen)
+		r.out.Warnf("the file is cut short at %v, as when a job is killed; read the %d events before that", r.position(0), r.seen)
 	default:
 		r.meta.broken.Warn(r.out, "left out metadata that is not valid JSON")
 	}
@@ -238,5 +238,5 @@ func (r *reader) finish() *timeline.Recording {
 		events.Devices = r.meta.devices
 		events.Attributes = r.meta.attributes(pid)
 	}
-	return r.out.Finish(timeline.Kineto, r.meta.origin)
+	return r.out.Finish(eventstore.Kineto, r.meta.origin)
 }

@@ -13,14 +13,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore/storetest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline/timelinetest"
 )
 
 const origin = 1_700_000_000_000_000_000
 
-func read(t *testing.T, text string) *timeline.Recording {
+func read(t *testing.T, text string) *eventstore.Recording {
 	t.Helper()
 	rec, err := Read(strings.NewReader(text))
 	if err != nil {
@@ -47,16 +47,16 @@ func interval(cat, name string, pid, ts, correlation int) string {
 		cat, name, pid, ts, correlation)
 }
 
-func wantLines(t *testing.T, rec *timeline.Recording, want ...string) {
+func wantLines(t *testing.T, rec *eventstore.Recording, want ...string) {
 	t.Helper()
-	if diff := cmp.Diff(want, timelinetest.Lines(t, rec, origin)); diff != "" {
+	if diff := cmp.Diff(want, storetest.Lines(t, rec, origin)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestWhatCarriesOver(t *testing.T) {
 	rec := read(t, sample(t))
-	timelinetest.WantWarnings(t, rec)
+	storetest.WantWarnings(t, rec)
 	wantLines(t, rec,
 		"process process.pid=50 gpu.rank=3 gpu.world_size=8 gpu.driver.version=12080 gpu.cupti.version=26 gpu.recording.format=kineto",
 		"device 1 Made-up GPU",
@@ -96,15 +96,15 @@ func TestSpellingsGiveTheSameResult(t *testing.T) {
 		"null for missing":    replace(`"args": \{"device": 1,`, `"args": {"device": null, "otelgpu pid": null,`),
 		"trailing commas":     replace(`\}\}`, "},},"),
 		"words and no value":  replace(`"args": \{`, `"args": {, "bandwidth": inf, "Process Group Description": , `),
-		"wider than a window": replace(`"args": \{"Input`, `"args": {"Call stack": "`+strings.Repeat("x", 3*usualWindow)+`", "Input`),
+		"wider than a window": replace(`"args": \{"Input`, `"args": {"Call stack": "`+strings.Repeat("x", 3*usualBufferSize)+`", "Input`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if text == sample(t) {
 				t.Fatal("the text did not change")
 			}
 			rec := read(t, text)
-			wantLines(t, rec, timelinetest.Lines(t, clean, origin)...)
-			timelinetest.WantWarnings(t, rec)
+			wantLines(t, rec, storetest.Lines(t, clean, origin)...)
+			storetest.WantWarnings(t, rec)
 			if rec.Processes[0].Fingerprint != clean.Processes[0].Fingerprint {
 				t.Error("the fingerprint changed")
 			}
@@ -117,7 +117,7 @@ func TestBareArrayThatStaysOpenIsCutShort(t *testing.T) {
 	for end, warnings := range map[string][]string{"]": nil, "": {"cut short at line 1 (byte 96)"}, ",\n": {"cut short at line 2 (byte 98)"}} {
 		rec := read(t, "["+event+end)
 		wantLines(t, rec, "process gpu.recording.format=kineto", "kernel 0 1047-3047 on 2/7 k")
-		timelinetest.WantWarnings(t, rec, warnings...)
+		storetest.WantWarnings(t, rec, warnings...)
 	}
 }
 
@@ -127,7 +127,7 @@ func TestOtherToolsKernelsAreNotTakenForOurs(t *testing.T) {
 	}
 	onnx := "[" + event("Session", "") + "," + event("Kernel", `"stream":"7","op_name":"Conv"`) + "]"
 	_, err := Read(strings.NewReader(onnx))
-	if _, foreign := errors.AsType[timeline.ForeignError](err); !foreign || !strings.Contains(err.Error(), `the category "Session"`) {
+	if _, foreign := errors.AsType[eventstore.ForeignError](err); !foreign || !strings.Contains(err.Error(), `the category "Session"`) {
 		t.Errorf("got %v", err)
 	}
 	for _, trimmed := range [][]string{
@@ -158,7 +158,7 @@ func TestBeginAndEndPairs(t *testing.T) {
 	wantLines(t, rec, "process process.pid=1 gpu.recording.format=kineto",
 		"push #1 at 1000 thread 1 never closed", "push #2 at 2000 thread 1 op", "pop #2 at 6000 thread 1",
 		"call 5 3000-4000 thread 1 launch", "kernel 5 8000-9000 on 0/7 k", "loss unreadable_event 2")
-	timelinetest.WantWarnings(t, rec, "no partner (2, the first at line 2")
+	storetest.WantWarnings(t, rec, "no partner (2, the first at line 2")
 }
 
 func TestBrokenNamesAreRepaired(t *testing.T) {
@@ -174,11 +174,11 @@ func TestBrokenNamesAreRepaired(t *testing.T) {
 		`x", "layer": 3} and the end`: `x", "layer": 3} and the end`,
 	} {
 		rec := read(t, trace(interval("cpu_op", "before", 1, 1, 0), interval("cpu_op", written, 1, 3, 0), interval("cpu_op", written, 1, 5, 0)))
-		ranges := timelinetest.Replay(t, rec.Processes[0]).Ranges
+		ranges := storetest.Replay(t, rec.Processes[0]).Ranges
 		if len(ranges) != 6 || ranges[2].Name != want || ranges[4].Name != want {
 			t.Errorf("%q was read as %+v", written, ranges)
 		}
-		timelinetest.WantWarnings(t, rec, "(2, the first at line 3 (byte 133))")
+		storetest.WantWarnings(t, rec, "(2, the first at line 3 (byte 133))")
 	}
 }
 
@@ -190,11 +190,11 @@ func TestNamesThatLookLikeJSON(t *testing.T) {
 		strings.Repeat(`"`, 300), "{" + strings.Repeat(`"k": "v", `, 1000) + "}",
 	} {
 		// The padding moves the name across the end of a window.
-		for padding := range 2 * firstWindow {
+		for padding := range 2 * firstBufferSize {
 			events := strings.Repeat(" ", padding) + interval("cpu_op", name, 1, 1, 0) + "," + interval("cpu_op", name, 1, 3, 0)
 			for _, text := range []string{trace(events), "[" + events + "]"} {
 				rec := read(t, text)
-				ranges := timelinetest.Replay(t, rec.Processes[0]).Ranges
+				ranges := storetest.Replay(t, rec.Processes[0]).Ranges
 				if len(ranges) != 4 || ranges[0].Name != name || ranges[2].Name != name || rec.Partial || !strings.Contains(rec.Warnings[0], "their text (2,") {
 					t.Fatalf("%q was read as %+v, with %q", text, ranges, rec.Warnings)
 				}
@@ -239,10 +239,10 @@ func TestDamageAnywhereComesToAnEnd(t *testing.T) {
 
 func TestValidEscapesAreNoFlaw(t *testing.T) {
 	rec := read(t, trace(interval("cpu_op", `\"a\", \"pid\": \\ \n \ud83d\ude00 é \\`, 1, 1, 0)))
-	if got, want := timelinetest.Replay(t, rec.Processes[0]).Ranges[0].Name, "\"a\", \"pid\": \\ \n 😀 é \\"; got != want {
+	if got, want := storetest.Replay(t, rec.Processes[0]).Ranges[0].Name, "\"a\", \"pid\": \\ \n 😀 é \\"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	timelinetest.WantWarnings(t, rec)
+	storetest.WantWarnings(t, rec)
 }
 
 func TestDamageCostsOnlyTheDamagedEvent(t *testing.T) {
@@ -257,11 +257,11 @@ func TestDamageCostsOnlyTheDamagedEvent(t *testing.T) {
 		`{"ph": "X", "cat": "cpu_op", "pid": 1, "ts": 5, "dur": -1}`: "end before they start (1)",
 	} {
 		rec := read(t, trace(interval("kernel", "a", 0, 1, 0), broken, interval("kernel", "b", 0, 3, 0)))
-		lines := timelinetest.Lines(t, rec, origin)[1:]
+		lines := storetest.Lines(t, rec, origin)[1:]
 		if want := []string{"kernel 0 1000-2000 on 0/7 a", "kernel 0 3000-4000 on 0/7 b", "loss unreadable_event 1"}; !slices.Equal(lines, want) {
 			t.Errorf("%s: got %q", broken, lines)
 		}
-		timelinetest.WantWarnings(t, rec, warning)
+		storetest.WantWarnings(t, rec, warning)
 	}
 }
 
@@ -270,7 +270,7 @@ func TestBrokenStringsOutsideNames(t *testing.T) {
 		{"ph": "X", "cat": "cpu_op", "name": "op", "args": {"Concrete Inputs": ["", ""x"", "3"], "Call stack": "f("x")"}, "pid": 1, "tid": 1, "ts": 1, "dur": 1},
 		{"ph": "X" ! }], "baseTimeNanoseconds": 1700000000000000000} {"traceEvents": []}`)
 	wantLines(t, rec, "process process.pid=1 gpu.recording.format=kineto", "push #1 at 1000 thread 1 op", "pop #1 at 2000 thread 1", "loss unreadable_event 1")
-	timelinetest.WantWarnings(t, rec, "after the end of the trace", "left out metadata", "could not be read", "repaired")
+	storetest.WantWarnings(t, rec, "after the end of the trace", "left out metadata", "could not be read", "repaired")
 }
 
 func TestEveryTruncationKeepsTheWholeEvents(t *testing.T) {
@@ -291,22 +291,22 @@ func TestEveryTruncationKeepsTheWholeEvents(t *testing.T) {
 }
 
 func TestNoOrigin(t *testing.T) {
-	for ts, first := range map[int]int64{5: 5000, 0: timeline.DefaultOrigin} {
+	for ts, first := range map[int]int64{5: 5000, 0: eventstore.DefaultOrigin} {
 		rec := read(t, "["+interval("kernel", "unknown", 0, ts, 1)+"]")
 		if rec.Processes[0].First != first {
 			t.Errorf("ts %d became %d, want %d", ts, rec.Processes[0].First, first)
 		}
-		timelinetest.WantWarnings(t, rec, `named "unknown"`, "does not say when it was made")
+		storetest.WantWarnings(t, rec, `named "unknown"`, "does not say when it was made")
 	}
 }
 
 func TestOperationWithNoRealStartGetsAWarning(t *testing.T) {
 	const launch = 1_000_000_000
 	call := interval("cuda_runtime", "launch", 10, launch, 1)
-	timelinetest.WantWarnings(t, read(t, trace(call, interval("kernel", "skewed", 0, launch-5_000_000, 1))))
+	storetest.WantWarnings(t, read(t, trace(call, interval("kernel", "skewed", 0, launch-5_000_000, 1))))
 
 	rec := read(t, trace(call, interval("kernel", "undated", 0, 0, 1)))
-	timelinetest.WantWarnings(t, rec, "over a minute before their launch (1)")
+	storetest.WantWarnings(t, rec, "over a minute before their launch (1)")
 	if got := rec.Processes[0].Operations(); got != 1 {
 		t.Errorf("got %d operations, want 1", got)
 	}
@@ -334,12 +334,12 @@ func TestOperationsGoToTheProcessThatLaunchedThem(t *testing.T) {
 				t.Fatalf("got %d processes", len(rec.Processes))
 			}
 			for i, want := range []string{"a", "b"} {
-				ops := timelinetest.Replay(t, rec.Processes[i]).Ops
+				ops := storetest.Replay(t, rec.Processes[i]).Ops
 				if len(ops) != strings.Count(strings.Join(test.events, ""), `"name": "`+want+`"`) || ops[0].Name != want || ops[len(ops)-1].Name != want {
 					t.Errorf("process %d got %+v", i, ops)
 				}
 			}
-			timelinetest.WantWarnings(t, rec, test.warnings...)
+			storetest.WantWarnings(t, rec, test.warnings...)
 		})
 	}
 }
@@ -370,9 +370,9 @@ func TestLimits(t *testing.T) {
 	for want, source := range map[string]io.Reader{
 		"nested more than 200 deep": io.MultiReader(strings.NewReader(`{"a": `), endless('[')),
 		"longer than 64 MiB":        io.MultiReader(strings.NewReader(`[{"name": "`), endless('x')),
-		"longer than 1 MiB":         strings.NewReader(trace(interval("kernel", strings.Repeat("x", timeline.MaxName+1), 0, 1, 1))),
+		"longer than 1 MiB":         strings.NewReader(trace(interval("kernel", strings.Repeat("x", eventstore.MaxName+1), 0, 1, 1))),
 	} {
-		if _, err := Read(source); !errors.Is(err, timeline.ErrLimit) || !strings.Contains(err.Error(), want) {
+		if _, err := Read(source); !errors.Is(err, eventstore.ErrLimit) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -390,9 +390,9 @@ func generate(tb testing.TB, size int64) ([]byte, kinetotest.Totals) {
 
 func TestLargeTraceIsReadWithFewAllocations(t *testing.T) {
 	text, totals := generate(t, 6<<20)
-	var rec *timeline.Recording
+	var rec *eventstore.Recording
 	allocations := testing.AllocsPerRun(1, func() { rec, _ = Read(bytes.NewReader(text)) })
-	if got := len(timelinetest.Replay(t, rec.Processes[0]).Ops); got != totals.Kernels+totals.Copies || rec.Warnings != nil {
+	if got := len(storetest.Replay(t, rec.Processes[0]).Ops); got != totals.Kernels+totals.Copies || rec.Warnings != nil {
 		t.Errorf("got %d operations and warnings %q, want %+v", got, rec.Warnings, totals)
 	}
 	if events := bytes.Count(text, []byte(`"ph"`)); allocations > float64(events)/10 {
@@ -417,7 +417,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(`[{"ph":"B","cat":"cpu_op","name":"op","pid":1,"tid":1,"ts":2},{"ph":"E","pid":1,"tid":1,"ts":4e0},}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if rec, err := Read(strings.NewReader(text)); err == nil {
-			timelinetest.Lines(t, rec, 0)
+			storetest.Lines(t, rec, 0)
 		}
 	})
 }

@@ -19,7 +19,7 @@ type metadata struct {
 	driver, runtime, cupti attribute.KeyValue
 
 	fromKineto bool
-	broken     tally
+	broken     flawCounter
 }
 
 // parse reads the value of a top-level key. It may be run again on the same value.

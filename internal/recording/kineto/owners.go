@@ -4,13 +4,13 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // owners holds GPU operations until it is known which process launched them. Their
 // own pid is only the device's track.
 type owners struct {
-	ops       []timeline.Op
+	ops       []eventstore.Op
 	origins   []opOrigin         // beside ops
 	callOrder map[int64][]uint32 // by process, beside its calls
 }
@@ -25,7 +25,7 @@ type launch struct {
 	order uint32
 }
 
-func (o *owners) assignOwners(out *timeline.Builder) {
+func (o *owners) assignOwners(out *eventstore.Builder) {
 	if len(o.ops) == 0 {
 		return
 	}
@@ -61,7 +61,7 @@ func (o *owners) assignOwners(out *timeline.Builder) {
 }
 
 // busiestProcess returns the one with the most calls, or else the most ranges.
-func busiestProcess(out *timeline.Builder) int64 {
+func busiestProcess(out *eventstore.Builder) int64 {
 	var busiest int64
 	most := []int{-1, -1}
 	for _, pid := range slices.Sorted(maps.Keys(out.Processes)) {
@@ -74,7 +74,7 @@ func busiestProcess(out *timeline.Builder) int64 {
 }
 
 // launches lists, for each correlation id, one call of each process that has it.
-func (o *owners) launches(out *timeline.Builder) map[uint64][]launch {
+func (o *owners) launches(out *eventstore.Builder) map[uint64][]launch {
 	launches := map[uint64][]launch{}
 	for _, pid := range slices.Sorted(maps.Keys(o.callOrder)) {
 		for i, call := range out.Processes[pid].Calls {

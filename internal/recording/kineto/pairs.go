@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // pairs joins the B and E events into which some tools split an interval.
@@ -19,14 +19,14 @@ type begun struct {
 	name     string
 	order    uint32
 	repaired bool
-	at       place
+	at       position
 }
 
 func (e *event) track() [2]int64 { return [2]int64{identifier(e.pid), identifier(e.tid)} }
 
 func (c *converter) begin(e *event, text []byte, repaired bool) {
 	track := e.track()
-	c.open[track] = append(c.open[track], begun{bytes.Clone(text), string(e.name), c.seen, repaired, c.in.place(len(text))})
+	c.open[track] = append(c.open[track], begun{bytes.Clone(text), string(e.name), c.seen, repaired, c.in.position(len(text))})
 }
 
 // end closes the latest open event, or if it gives a name, the latest of that name:
@@ -64,7 +64,7 @@ func (c *converter) complete(b begun, e *event, end int64) {
 	case !kind.isInterval():
 	case !ok:
 		c.untimed.Add(b.at)
-	case end == timeline.Unclosed && kind != userRange:
+	case end == eventstore.Unclosed && kind != userRange:
 		c.unpaired.Add(b.at)
 	default:
 		c.addInterval(e, kind, start, end, b.order, b.repaired)
@@ -78,6 +78,6 @@ func (c *converter) closePairs() {
 	}
 	slices.SortFunc(left, func(a, b begun) int { return cmp.Compare(a.order, b.order) })
 	for _, b := range left {
-		c.complete(b, new(event), timeline.Unclosed)
+		c.complete(b, new(event), eventstore.Unclosed)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // MaxDepth is how deeply the JSON within one event or metadata value may nest.
@@ -18,7 +18,7 @@ const lookahead = 256
 var (
 	errShort  = errors.New("the text ends too soon")
 	errSyntax = errors.New("not valid JSON")
-	errDepth  = fmt.Errorf("%w: JSON nested more than %d deep", timeline.ErrLimit, MaxDepth)
+	errDepth  = fmt.Errorf("%w: JSON nested more than %d deep", eventstore.ErrLimit, MaxDepth)
 )
 
 // A scanner walks JSON in memory without allocating. No JSON library will do,

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // micros reads microseconds as exact nanoseconds. A float64 would be off by up to
@@ -33,7 +33,7 @@ func decimal(text []byte, scale int) (int64, bool) {
 	point := -1
 	for i, c := range text {
 		switch {
-		case c-'0' <= 9 && n < timeline.MaxTime/10:
+		case c-'0' <= 9 && n < eventstore.MaxTime/10:
 			n = n*10 + int64(c-'0')
 		case c == '.' && point < 0 && i > 0 && len(text)-1-i <= scale:
 			point = i
@@ -45,7 +45,7 @@ func decimal(text []byte, scale int) (int64, bool) {
 		scale -= len(text) - 1 - point
 	}
 	for range scale {
-		if n >= timeline.MaxTime/10 {
+		if n >= eventstore.MaxTime/10 {
 			return 0, false
 		}
 		n *= 10
@@ -74,7 +74,7 @@ func unusualDecimal(text []byte, scale int) (int64, bool) {
 	if half := rest.Lsh(rest, 1).Cmp(value.Denom()); half > 0 || half == 0 && whole.Bit(0) == 1 {
 		whole.Add(whole, big.NewInt(1))
 	}
-	if whole.CmpAbs(big.NewInt(timeline.MaxTime)) >= 0 {
+	if whole.CmpAbs(big.NewInt(eventstore.MaxTime)) >= 0 {
 		return 0, false
 	}
 	return whole.Int64(), true

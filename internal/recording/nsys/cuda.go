@@ -2,7 +2,7 @@ package nsys
 
 import (
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // readCall reads a call of the runtime or the driver: one table holds both.
@@ -18,40 +18,40 @@ func (r *reader) readCall(row row) {
 	nameID := row.int("nameId")
 	name, ok := r.calls[nameID]
 	if !ok {
-		name = r.text(timeline.CallName(r.strings[nameID]))
+		name = r.text(eventstore.CallName(r.strings[nameID]))
 		r.calls[nameID] = name
 	}
 	thread := row.int("globalTid")
 	p := r.process(thread)
-	p.Calls = append(p.Calls, timeline.Call{
+	p.Calls = append(p.Calls, eventstore.Call{
 		Start: start, End: end, Thread: thread & idMask, Name: r.name(name),
 		Correlation: uint64(row.int("correlationId")), Status: row.uint32("returnValue"),
 	})
 }
 
-func (r *reader) addOp(row row, shape timeline.Shape) {
+func (r *reader) addOp(row row, info eventstore.OpInfo) {
 	start, end, ok := r.interval(row)
 	if !ok {
 		return
 	}
-	shape.Device, shape.Stream = row.uint32("deviceId"), row.uint32("streamId")
-	if shape.GraphID = row.uint32("graphExecId"); shape.GraphID == 0 {
-		shape.GraphID = row.uint32("graphId")
+	info.Device, info.Stream = row.uint32("deviceId"), row.uint32("streamId")
+	if info.GraphID = row.uint32("graphExecId"); info.GraphID == 0 {
+		info.GraphID = row.uint32("graphId")
 	}
 	p := r.process(row.int("globalPid"))
-	p.Ops = append(p.Ops, timeline.Op{
-		Start: start, End: end, Correlation: uint64(row.int("correlationId")), Shape: r.out.Shape(shape),
+	p.Ops = append(p.Ops, eventstore.Op{
+		Start: start, End: end, Correlation: uint64(row.int("correlationId")), Info: r.out.OpInfo(info),
 	})
 }
 
 func (r *reader) readKernel(row row) {
-	var name timeline.Text
+	var name eventstore.Text
 	for _, column := range []string{"demangledName", "mangledName", "shortName"} {
 		if name == 0 && row.has(column) {
 			name = r.lookup(row.int(column))
 		}
 	}
-	r.addOp(row, timeline.Shape{
+	r.addOp(row, eventstore.OpInfo{
 		Kind: activity.Kernel, Name: r.name(name),
 		Grid:         [3]uint32{row.uint32("gridX"), row.uint32("gridY"), row.uint32("gridZ")},
 		Block:        [3]uint32{row.uint32("blockX"), row.uint32("blockY"), row.uint32("blockZ")},
@@ -78,17 +78,17 @@ const (
 
 func (r *reader) readMemcpy(row row) {
 	pageable := func(column string) bool { return row.has(column) && row.int(column) == pageableMemory }
-	r.addOp(row, timeline.Shape{
+	r.addOp(row, eventstore.OpInfo{
 		Kind: activity.Memcpy, Bytes: uint64(max(0, row.int("bytes"))),
 		Direction: directions[row.int("copyKind")], Pageable: pageable("srcKind") || pageable("dstKind"),
 	})
 }
 
 func (r *reader) readMemset(row row) {
-	r.addOp(row, timeline.Shape{Kind: activity.Memset, Bytes: uint64(max(0, row.int("bytes")))})
+	r.addOp(row, eventstore.OpInfo{Kind: activity.Memset, Bytes: uint64(max(0, row.int("bytes")))})
 }
 
-func (r *reader) readGraph(row row) { r.addOp(row, timeline.Shape{Kind: activity.Graph}) }
+func (r *reader) readGraph(row row) { r.addOp(row, eventstore.OpInfo{Kind: activity.Graph}) }
 
 func (r *reader) readAllocation(row row) {
 	const deallocation = 1

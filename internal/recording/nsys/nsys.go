@@ -11,36 +11,36 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 type reader struct {
-	out     *timeline.Builder
+	out     *eventstore.Builder
 	origin  int64
 	strings map[int64]string
-	texts   map[int64]timeline.Text // of the strings in use
-	calls   map[int64]timeline.Text // the same, as names of API functions
-	invalid map[timeline.Text]bool  // texts that were not UTF-8
+	texts   map[int64]eventstore.Text // of the strings in use
+	calls   map[int64]eventstore.Text // the same, as names of API functions
+	invalid map[eventstore.Text]bool  // texts that were not UTF-8
 	err     error
 
-	at              place // the row being read
-	untimed, flawed timeline.Tally[place]
+	at              position // the row being read
+	untimed, flawed eventstore.FlawCounter[position]
 
 	devices
 	nvtx
 }
 
-// A place is a row of a table, counted from 1.
-type place struct {
+// A position is a row of a table, counted from 1.
+type position struct {
 	table string
 	row   int
 }
 
-func (p place) String() string { return fmt.Sprintf("row %d of %s", p.row, p.table) }
+func (p position) String() string { return fmt.Sprintf("row %d of %s", p.row, p.table) }
 
 // Read reads an export.
-func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording, err error) {
+func Read(ctx context.Context, file *io.SectionReader) (rec *eventstore.Recording, err error) {
 	defer func() {
 		// The SQLite package panics when a file makes it run out of its memory.
 		if cause := recover(); cause != nil {
@@ -61,23 +61,23 @@ func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording,
 	defer db.close()
 	switch {
 	case db.tables["StringTable"] && db.tables["CUPTI_ACTIVITY_KIND_RUNTIME"]:
-		return nil, timeline.ForeignError("this is a database of nvprof, which is not supported; record with Nsight Systems")
+		return nil, eventstore.ForeignError("this is a database of nvprof, which is not supported; record with Nsight Systems")
 	case !db.tables["StringIds"] && !db.tables["NVTX_EVENTS"] && !cut && !db.lostTables:
-		return nil, timeline.ForeignError("this SQLite database is not an Nsight Systems export: it has no StringIds table")
+		return nil, eventstore.ForeignError("this SQLite database is not an Nsight Systems export: it has no StringIds table")
 	}
 
 	r := &reader{
-		out:     timeline.NewBuilder(),
-		strings: map[int64]string{}, texts: map[int64]timeline.Text{}, calls: map[int64]timeline.Text{},
-		invalid: map[timeline.Text]bool{},
-		nvtx:    nvtx{domains: map[domainKey]timeline.Text{}, categories: map[categoryKey]string{}},
+		out:     eventstore.NewBuilder(),
+		strings: map[int64]string{}, texts: map[int64]eventstore.Text{}, calls: map[int64]eventstore.Text{},
+		invalid: map[eventstore.Text]bool{},
+		nvtx:    nvtx{domains: map[domainKey]eventstore.Text{}, categories: map[categoryKey]string{}},
 	}
 	var damaged []string
 	if db.lostTables {
 		damaged = append(damaged, "the list of tables")
 	}
 	for _, table := range r.tables() {
-		r.at = place{table: table.name}
+		r.at = position{table: table.name}
 		rows, err := db.each(table.name, func(row row) error {
 			r.at.row++
 			table.read(row)
@@ -87,8 +87,8 @@ func Read(ctx context.Context, file *io.SectionReader) (rec *timeline.Recording,
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case isDamage(err):
-			if place := fmt.Sprintf("%s after %d rows", table.name, rows); len(damaged) == 0 || damaged[len(damaged)-1] != place {
-				damaged = append(damaged, place)
+			if position := fmt.Sprintf("%s after %d rows", table.name, rows); len(damaged) == 0 || damaged[len(damaged)-1] != position {
+				damaged = append(damaged, position)
 			}
 		case err != nil:
 			return nil, fmt.Errorf("%w, in %v", err, r.at)
@@ -129,7 +129,7 @@ func (r *reader) tables() []table {
 	}
 }
 
-func (r *reader) finish() *timeline.Recording {
+func (r *reader) finish() *eventstore.Recording {
 	r.flawed.Warn(r.out, "repaired names with invalid UTF-8")
 	r.untimed.Warn(r.out, "left out rows with no usable start or end")
 	r.out.Unreadable += uint64(r.untimed.Count)
@@ -140,10 +140,10 @@ func (r *reader) finish() *timeline.Recording {
 			events.Attributes = append(events.Attributes, attr.ProcessID.Int64(pid))
 		}
 	}
-	if first, _ := r.out.Bounds(); first > timeline.EarliestDate {
+	if first, _ := r.out.Bounds(); first > eventstore.EarliestDate {
 		r.origin = 0 // exported with --ts-normalize
 	}
-	return r.out.Finish(timeline.Nsys, r.origin)
+	return r.out.Finish(eventstore.Nsys, r.origin)
 }
 
 // A global id has the thread in its low bits, then the process, then the machine.
@@ -152,11 +152,11 @@ const (
 	idMask = 1<<idBits - 1
 )
 
-func (r *reader) process(globalID int64) *timeline.Events { return r.out.Process(globalID >> idBits) }
+func (r *reader) process(globalID int64) *eventstore.Events { return r.out.Process(globalID >> idBits) }
 
 func (r row) time(column string) (int64, bool) {
 	at := r.int(column)
-	if at <= -timeline.MaxTime || at >= timeline.MaxTime || at == 0 && !r.has(column) {
+	if at <= -eventstore.MaxTime || at >= eventstore.MaxTime || at == 0 && !r.has(column) {
 		return 0, false
 	}
 	return at, true
@@ -171,9 +171,9 @@ func (r *reader) interval(row row) (start, end int64, ok bool) {
 	return start, end, ok
 }
 
-func (r *reader) text(s string) timeline.Text {
-	if len(s) > timeline.MaxName {
-		r.err = timeline.ErrNameSize
+func (r *reader) text(s string) eventstore.Text {
+	if len(s) > eventstore.MaxName {
+		r.err = eventstore.ErrNameSize
 		return 0
 	}
 	if utf8.ValidString(s) {
@@ -185,7 +185,7 @@ func (r *reader) text(s string) timeline.Text {
 }
 
 // name counts the current row if the name that it bears was repaired.
-func (r *reader) name(text timeline.Text) timeline.Text {
+func (r *reader) name(text eventstore.Text) eventstore.Text {
 	if r.invalid[text] {
 		r.flawed.Add(r.at)
 	}
@@ -193,7 +193,7 @@ func (r *reader) name(text timeline.Text) timeline.Text {
 }
 
 // lookup returns the string with an id.
-func (r *reader) lookup(id int64) timeline.Text {
+func (r *reader) lookup(id int64) eventstore.Text {
 	text, ok := r.texts[id]
 	if !ok {
 		text = r.text(r.strings[id])

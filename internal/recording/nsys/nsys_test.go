@@ -10,19 +10,19 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore/storetest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/nsys/nsystest"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline/timelinetest"
 )
 
 const origin = 1_700_000_000_000_000_000
 
-func readBytes(t *testing.T, content []byte) (*timeline.Recording, error) {
+func readBytes(t *testing.T, content []byte) (*eventstore.Recording, error) {
 	return Read(t.Context(), io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))
 }
 
 // readChanged reads the sample export after more SQL has run on it.
-func readChanged(t *testing.T, sql string) *timeline.Recording {
+func readChanged(t *testing.T, sql string) *eventstore.Recording {
 	t.Helper()
 	rec, err := readBytes(t, nsystest.Database(t, nsystest.Export+sql))
 	if err != nil {
@@ -33,7 +33,7 @@ func readChanged(t *testing.T, sql string) *timeline.Recording {
 
 func TestWhatCarriesOver(t *testing.T) {
 	rec := readChanged(t, "")
-	timelinetest.WantWarnings(t, rec)
+	storetest.WantWarnings(t, rec)
 	want := []string{
 		"process process.pid=10 gpu.recording.format=nsys",
 		"device 0 First GPU-11111111-1111-1111-1111-111111111111",
@@ -65,7 +65,7 @@ func TestWhatCarriesOver(t *testing.T) {
 		"call 2 35-36 thread 21 cudaMalloc status=2",
 		"graph 1 100-200 on 0/13 graph=2",
 	}
-	if diff := cmp.Diff(want, timelinetest.Lines(t, rec, origin)); diff != "" {
+	if diff := cmp.Diff(want, storetest.Lines(t, rec, origin)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -82,7 +82,7 @@ func TestOtherVersions(t *testing.T) {
 		line     string
 		warnings []string
 	}{
-		"no start time": {"DROP TABLE TARGET_INFO_SESSION_START_TIME", timeline.DefaultOrigin, graph, []string{"does not say when"}},
+		"no start time": {"DROP TABLE TARGET_INFO_SESSION_START_TIME", eventstore.DefaultOrigin, graph, []string{"does not say when"}},
 		"one numbering": {"DROP TABLE TARGET_INFO_CUDA_DEVICE", origin, "device 0 First GPU-11111111-1111-1111-1111-111111111111", nil},
 		"fewer columns": {"ALTER TABLE CUPTI_ACTIVITY_KIND_GRAPH_TRACE DROP COLUMN graphExecId", origin, "graph 1 100-200 on 0/13 graph=1", nil},
 		"Unix times":    {normalize + "DROP TABLE NVTX_EVENTS; DROP TABLE CUDA_GPU_MEMORY_USAGE_EVENTS", origin, graph, nil},
@@ -99,10 +99,10 @@ func TestOtherVersions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rec := readChanged(t, test.sql)
-			if lines := timelinetest.Lines(t, rec, test.origin); !slices.Contains(lines, test.line) {
+			if lines := storetest.Lines(t, rec, test.origin); !slices.Contains(lines, test.line) {
 				t.Errorf("%q is not among %q", test.line, lines)
 			}
-			timelinetest.WantWarnings(t, rec, test.warnings...)
+			storetest.WantWarnings(t, rec, test.warnings...)
 		})
 	}
 }
@@ -118,7 +118,7 @@ func TestTruncatedExportGivesWhatIsLeft(t *testing.T) {
 	if got := rec.Processes[0].Operations(); got < 500 || got >= 1000 {
 		t.Errorf("got %d operations, want most of 1005", got)
 	}
-	timelinetest.WantWarnings(t, rec, "stopped in CUPTI_ACTIVITY_KIND_MEMSET after")
+	storetest.WantWarnings(t, rec, "stopped in CUPTI_ACTIVITY_KIND_MEMSET after")
 }
 
 func TestNoCutGoesUnsaid(t *testing.T) {
@@ -165,7 +165,7 @@ func FuzzRead(f *testing.F) {
 		content := bytes.Clone(good)
 		copy(content[int(at)%len(content):], patch)
 		if rec, err := readBytes(t, content[:len(content)-int(cut)%len(content)]); err == nil {
-			timelinetest.Lines(t, rec, 0)
+			storetest.Lines(t, rec, 0)
 		}
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
@@ -27,7 +27,7 @@ var rangeKinds = map[int64]activity.RangeKind{
 
 // nvtx holds the names that each process declared.
 type nvtx struct {
-	domains    map[domainKey]timeline.Text
+	domains    map[domainKey]eventstore.Text
 	categories map[categoryKey]string
 }
 
@@ -78,11 +78,11 @@ func (r *reader) readRange(row row) {
 	if kind == activity.Mark {
 		end = start
 	} else if !closed {
-		end = timeline.Unclosed
+		end = eventstore.Unclosed
 	}
 	thread, domain := row.int("globalTid"), domainOf(row)
 	p := r.process(thread)
-	p.Ranges = append(p.Ranges, timeline.Range{
+	p.Ranges = append(p.Ranges, eventstore.Range{
 		Kind: kind, Start: start, End: end, Thread: thread & idMask, Order: uint32(len(p.Ranges)),
 		Name: r.name(r.text(r.message(row))), Domain: r.domains[domain],
 		Attributes: r.out.AttributeSet(r.rangeAttributes(row, domain)...),

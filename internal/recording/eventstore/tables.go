@@ -1,4 +1,4 @@
-package timeline
+package eventstore
 
 import (
 	"strconv"
@@ -15,14 +15,14 @@ type Text uint32
 // An AttributeSet refers to a list in Tables. The zero AttributeSet is empty.
 type AttributeSet uint32
 
-// A ShapeID refers to a Shape in Tables.
-type ShapeID uint32
+// An OpInfoID refers to an OpInfo in Tables.
+type OpInfoID uint32
 
 // Tables stores each distinct string, attribute list and shape once.
 type Tables struct {
-	texts  table[string, string]
-	sets   table[string, []attribute.KeyValue]
-	shapes table[Shape, activity.Op]
+	texts   table[string, string]
+	sets    table[string, []attribute.KeyValue]
+	opInfos table[OpInfo, activity.Op]
 }
 
 // A table keeps a hash of each value beside it, since a value's index depends on
@@ -79,10 +79,10 @@ func encodeAttributes(list []attribute.KeyValue) string {
 	return string(text)
 }
 
-// Shape returns the reference to s.
-func (t *Tables) Shape(s Shape) ShapeID {
-	if id, ok := t.shapes.index[s]; ok {
-		return ShapeID(id)
+// OpInfo returns the reference to s.
+func (t *Tables) OpInfo(s OpInfo) OpInfoID {
+	if id, ok := t.opInfos.index[s]; ok {
+		return OpInfoID(id)
 	}
 	op := activity.Op{
 		Kind: s.Kind, Direction: s.Direction, Pageable: s.Pageable, Registers: s.Registers,
@@ -91,5 +91,5 @@ func (t *Tables) Shape(s Shape) ShapeID {
 		Bytes: s.Bytes, Attributes: t.sets.values[s.Attributes],
 	}
 	hash := mix(uint64(s.Kind), uint64(s.Device), uint64(s.Stream), s.Bytes, t.texts.hashes[s.Name])
-	return ShapeID(t.shapes.add(s, op, hash))
+	return OpInfoID(t.opInfos.add(s, op, hash))
 }

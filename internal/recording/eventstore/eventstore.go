@@ -1,9 +1,9 @@
-// Package timeline holds a recording in memory and replays it in time order.
+// Package eventstore holds a recording in memory and replays it in time order.
 //
 // Recordings are not sorted, and may give their origin last, so a reader has to
 // finish before anything can be mapped. The records here have no pointers, and
 // whatever repeats is stored once, which keeps them small and cheap to collect.
-package timeline
+package eventstore
 
 import (
 	"errors"
@@ -117,13 +117,13 @@ type Call struct {
 type Op struct {
 	Start, End  int64
 	Correlation uint64
-	Shape       ShapeID
+	Info        OpInfoID
 
-	due int64 // when it was launched, or failing that when it started
+	launched int64 // when it was launched, or failing that when it started
 }
 
-// A Shape is all of an activity.Op that repeats from one launch to the next.
-type Shape struct {
+// An OpInfo is all of an activity.Op that repeats from one launch to the next.
+type OpInfo struct {
 	Bytes        uint64
 	Grid, Block  [3]uint32
 	Device       uint32

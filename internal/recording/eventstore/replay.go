@@ -1,4 +1,4 @@
-package timeline
+package eventstore
 
 import (
 	"iter"
@@ -59,7 +59,7 @@ func (r *replay) timeAt(i int) int64 {
 		at = min(at, r.Calls[i].Start)
 	}
 	if i < len(r.Ops) {
-		at = min(at, r.Ops[i].due)
+		at = min(at, r.Ops[i].launched)
 	}
 	if i < len(r.Allocations) {
 		at = min(at, r.Allocations[i].Time)
@@ -85,9 +85,9 @@ func (r *replay) fill(b *activity.Batch) {
 			Correlation: c.Correlation, Thread: c.Thread, Status: c.Status,
 		})
 	}
-	for ; len(r.Ops) > 0 && r.Ops[0].due <= until && len(b.Ops) < BatchLimit; r.Ops = r.Ops[1:] {
+	for ; len(r.Ops) > 0 && r.Ops[0].launched <= until && len(b.Ops) < BatchLimit; r.Ops = r.Ops[1:] {
 		from := &r.Ops[0]
-		b.Ops = append(b.Ops, r.tables.shapes.values[from.Shape])
+		b.Ops = append(b.Ops, r.tables.opInfos.values[from.Info])
 		op := &b.Ops[len(b.Ops)-1]
 		op.Start, op.End, op.Correlation = from.Start, from.End, from.Correlation
 	}

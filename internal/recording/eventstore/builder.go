@@ -1,4 +1,4 @@
-package timeline
+package eventstore
 
 import (
 	"cmp"
@@ -107,7 +107,7 @@ func (b *Builder) Finish(format Format, origin int64) *Recording {
 		rec.Processes[0].losses = []activity.Loss{{Reason: string(anomaly.UnreadableEvent), Count: lost}}
 	}
 	rec.Warnings = b.warnings
-	b.texts.index, b.sets.index, b.shapes.index = nil, nil, nil
+	b.texts.index, b.sets.index, b.opInfos.index = nil, nil, nil
 	return rec
 }
 
@@ -166,7 +166,7 @@ func (e *Events) dropUntimed() int {
 // misdated counts the operations that precede their launch by more than any skew of clocks.
 func (e *Events) misdated() (count int) {
 	for i := range e.Ops {
-		if op := &e.Ops[i]; op.Start < op.due-int64(time.Minute) {
+		if op := &e.Ops[i]; op.Start < op.launched-int64(time.Minute) {
 			count++
 		}
 	}
@@ -197,11 +197,11 @@ func (e *Events) sort() {
 	delete(launches, 0)
 	for i := range e.Ops {
 		op := &e.Ops[i]
-		op.due = cmp.Or(launches[op.Correlation], op.Start)
+		op.launched = cmp.Or(launches[op.Correlation], op.Start)
 	}
 	slices.SortFunc(e.Ops, func(a, b Op) int {
-		if a.due != b.due {
-			return cmp.Compare(a.due, b.due)
+		if a.launched != b.launched {
+			return cmp.Compare(a.launched, b.launched)
 		}
 		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End), cmp.Compare(a.Correlation, b.Correlation))
 	})

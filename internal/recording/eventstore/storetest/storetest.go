@@ -1,5 +1,5 @@
-// Package timelinetest replays recordings for tests.
-package timelinetest
+// Package storetest replays recordings for tests.
+package storetest
 
 import (
 	"fmt"
@@ -11,17 +11,17 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/recording/timeline"
+	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
 // Replay joins all batches of a process into one. It fails the test if they break
 // a promise of package activity.
-func Replay(tb testing.TB, p *timeline.Process) *activity.Batch {
+func Replay(tb testing.TB, p *eventstore.Process) *activity.Batch {
 	tb.Helper()
 	all := &activity.Batch{Watermark: math.MinInt64}
 	launches := map[uint64]int64{}
 	for b := range p.Batches() {
-		if size := max(len(b.Ops), len(b.Calls), len(b.Ranges), len(b.Allocations)); size > timeline.BatchLimit {
+		if size := max(len(b.Ops), len(b.Calls), len(b.Ranges), len(b.Allocations)); size > eventstore.BatchLimit {
 			tb.Fatalf("a batch has %d events of one type", size)
 		}
 		times := []int64{b.Watermark}
@@ -54,7 +54,7 @@ func Replay(tb testing.TB, p *timeline.Process) *activity.Batch {
 }
 
 // Lines describes each process and event in a line, with times from origin.
-func Lines(tb testing.TB, rec *timeline.Recording, origin int64) []string {
+func Lines(tb testing.TB, rec *eventstore.Recording, origin int64) []string {
 	tb.Helper()
 	var lines []string
 	add := func(attributes []attribute.KeyValue, format string, args ...any) {
@@ -104,7 +104,7 @@ func unlessZero[T comparable](name string, value T) string {
 }
 
 // WantWarnings checks that each warning holds the text given for it.
-func WantWarnings(tb testing.TB, rec *timeline.Recording, want ...string) {
+func WantWarnings(tb testing.TB, rec *eventstore.Recording, want ...string) {
 	tb.Helper()
 	if !slices.EqualFunc(rec.Warnings, want, strings.Contains) {
 		tb.Errorf("warnings are %q, want them to hold %q", rec.Warnings, want)

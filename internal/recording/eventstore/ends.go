@@ -1,4 +1,4 @@
-package timeline
+package eventstore
 
 import (
 	"container/heap"

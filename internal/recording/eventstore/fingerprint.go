@@ -1,4 +1,4 @@
-package timeline
+package eventstore
 
 import (
 	"crypto/sha256"
@@ -16,7 +16,7 @@ func (p *Process) fingerprint() [32]byte {
 		calls += mix(uint64(c.Start), uint64(c.End), uint64(c.Thread), c.Correlation, texts[c.Name])
 	}
 	for _, op := range p.events.Ops {
-		ops += mix(uint64(op.Start), uint64(op.End), op.Correlation, p.tables.shapes.hashes[op.Shape])
+		ops += mix(uint64(op.Start), uint64(op.End), op.Correlation, p.tables.opInfos.hashes[op.Info])
 	}
 	for _, a := range p.events.Allocations {
 		allocations += mix(uint64(a.Time), uint64(a.Bytes), uint64(a.Device))
