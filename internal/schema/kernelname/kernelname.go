@@ -2,27 +2,123 @@
 package kernelname
 
 import (
+	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
 )
 
-// Real symbols stay far below this, and the demangler's time grows with its input.
-const maxMangledBytes = 16 << 10
+const (
+	maxMangledBytes = 16 << 10 // real symbols stay far below this
+	maxOutputLog2   = 12       // a demangled name is cut at 4 KiB
 
-// Parse returns a kernel's short name, which has no parameters or template
-// arguments, and its full demangled name.
+	anonymous       = "(anonymous namespace)"
+	nsightAnonymous = "<unnamed>"
+)
+
+// Parse returns a kernel's short name, which has no parameters or template arguments,
+// and its full demangled name. The symbol may be mangled or not.
+//
+// Its time and memory are bounded whatever the symbol. If demangling would cost too
+// much, the full name lacks the parameters, or else is the symbol itself.
 func Parse(symbol string) (short, full string) {
 	short, full = symbol, symbol
-	if strings.HasPrefix(symbol, "_Z") && len(symbol) <= maxMangledBytes {
-		const limit = 12 // as a power of two
-		full = demangle.Filter(symbol, demangle.MaxLength(limit))
-		short = demangle.Filter(symbol, demangle.MaxLength(limit), demangle.NoParams, demangle.NoTemplateParams)
+	if strings.HasPrefix(symbol, "_Z") {
+		short, full = demangled(symbol)
 	}
-	if bare := bareName(short); bare != "" {
-		short = bare
+	short = cmp.Or(bareName(short), short)
+	return cmp.Or(wrappedName(short, full), short), full
+}
+
+func demangled(symbol string) (short, full string) {
+	var name, whole bool
+	if len(symbol) <= maxMangledBytes {
+		name, whole = affordable(symbol)
 	}
-	return short, full
+	switch {
+	case whole:
+		full = filter(symbol)
+	case name:
+		full = filter(symbol, demangle.NoParams)
+	default:
+		return cmp.Or(leadingName(symbol), symbol), symbol
+	}
+	return filter(symbol, demangle.NoParams, demangle.NoTemplateParams), full
+}
+
+// filter demangles a symbol, or returns it as it is if it is malformed.
+func filter(symbol string, options ...demangle.Option) (text string) {
+	defer func() {
+		if recover() != nil { // the demangler panics on some malformed symbols
+			text = symbol
+		}
+	}()
+	return demangle.Filter(symbol, append(options, demangle.MaxLength(maxOutputLog2))...)
+}
+
+// leadingName joins the identifiers that a symbol begins with, which are the kernel's
+// namespaces and name. It serves where the rest cannot be demangled.
+func leadingName(symbol string) string {
+	e := estimator{rest: symbol}
+	qualified := e.take("_ZN")
+	e.take("_Z")
+	var parts []string
+	for e.take("L"); e.at(digits) && (qualified || parts == nil); e.take("L") {
+		part := e.identifier()
+		if strings.HasPrefix(part, "_GLOBAL__N") {
+			part = anonymous
+		}
+		parts = append(parts, part)
+	}
+	if e.refused {
+		return ""
+	}
+	return strings.Join(parts, "::")
+}
+
+// wrapper matches the entry points through which CUTLASS, the libraries that embed it
+// and AMD's Composable Kernel launch all of their kernels.
+var wrapper = regexp.MustCompile(`^(cutlass\w*::(Kernel2?|device_kernel)|ck_tile::kentry)$`)
+
+// wrappedName returns the name of the class that a wrapper runs, which is its first
+// template argument that is no number. For any other kernel it returns nothing.
+func wrappedName(short, full string) string {
+	if !wrapper.MatchString(short) {
+		return ""
+	}
+	_, arguments, _ := strings.Cut(full, short+"<")
+	for arguments != "" {
+		var argument string
+		argument, arguments = cutArgument(arguments)
+		if name := bareName(argument); name != "" && !strings.Contains(digits+"-", name[:1]) {
+			if strings.Contains(name, "enable_sm") {
+				// vLLM and FlashAttention add a second wrapper, such as enable_sm90_or_later.
+				_, arguments, _ = strings.Cut(argument, "<")
+				continue
+			}
+			return name
+		}
+	}
+	return ""
+}
+
+// cutArgument splits the first template argument from those that follow it.
+func cutArgument(list string) (first, rest string) {
+	depth := 0
+	for i, c := range list {
+		switch {
+		case c == '<' || c == '(':
+			depth++
+		case depth == 0 && c == ',':
+			return list[:i], strings.TrimLeft(list[i+1:], " ")
+		case depth == 0 && c == '>':
+			return strings.TrimRight(list[:i], " "), ""
+		case c == '>' || c == ')':
+			depth--
+		}
+	}
+	return list, ""
 }
 
 // bareName takes the return type, template arguments and parameters off a C++
@@ -31,7 +127,6 @@ func bareName(signature string) string {
 	if !strings.ContainsAny(signature, "<(") {
 		return signature
 	}
-	const anonymous = "(anonymous namespace)"
 	var (
 		name           []byte
 		angles, others int  // open brackets; within others, < and > may be operators
@@ -43,6 +138,9 @@ func bareName(signature string) string {
 		case outside && strings.HasPrefix(signature[i:], anonymous):
 			name = append(name, anonymous...)
 			i += len(anonymous) - 1
+		case outside && strings.HasPrefix(signature[i:], nsightAnonymous+"::"):
+			name = append(name, anonymous...)
+			i += len(nsightAnonymous) - 1
 		case c == '(' || c == '[':
 			hasParams = hasParams || outside && len(name) > 0
 			others++
