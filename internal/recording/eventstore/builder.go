@@ -107,7 +107,7 @@ func (b *Builder) Finish(format Format, origin int64) *Recording {
 		rec.Processes[0].losses = []activity.Loss{{Reason: string(anomaly.UnreadableEvent), Count: lost}}
 	}
 	rec.Warnings = b.warnings
-	b.texts.index, b.sets.index, b.opInfos.index = nil, nil, nil
+	b.dropIndexes()
 	return rec
 }
 

@@ -117,12 +117,13 @@ type Call struct {
 type Op struct {
 	Start, End  int64
 	Correlation uint64
+	Name        Text // of a kernel
 	Info        OpInfoID
 
 	launched int64 // when it was launched, or failing that when it started
 }
 
-// An OpInfo is all of an activity.Op that repeats from one launch to the next.
+// An OpInfo is the part of an activity.Op, apart from its name, that repeats from one launch to the next.
 type OpInfo struct {
 	Bytes        uint64
 	Grid, Block  [3]uint32
@@ -130,7 +131,6 @@ type OpInfo struct {
 	Stream       uint32
 	GraphID      uint32
 	SharedMemory uint32
-	Name         Text
 	Attributes   AttributeSet
 	Registers    uint16
 	Kind         activity.OpKind

@@ -16,12 +16,14 @@ func (p *Process) fingerprint() [32]byte {
 		calls += mix(uint64(c.Start), uint64(c.End), uint64(c.Thread), c.Correlation, texts[c.Name])
 	}
 	for _, op := range p.events.Ops {
-		ops += mix(uint64(op.Start), uint64(op.End), op.Correlation, p.tables.opInfos.hashes[op.Info])
+		info := &p.tables.opInfos.values[op.Info]
+		what := mix(uint64(info.Kind), uint64(info.Device), uint64(info.Stream), info.Bytes, texts[op.Name])
+		ops += mix(uint64(op.Start), uint64(op.End), op.Correlation, what)
 	}
 	for _, a := range p.events.Allocations {
 		allocations += mix(uint64(a.Time), uint64(a.Bytes), uint64(a.Device))
 	}
-	digest := []byte(encodeAttributes(p.Attributes))
+	digest := encodeAttributes(p.Attributes)
 	for _, sum := range []uint64{ranges, calls, ops, allocations} {
 		digest = binary.LittleEndian.AppendUint64(digest, sum)
 	}

@@ -86,13 +86,21 @@ func (r *replay) fill(b *activity.Batch) {
 		})
 	}
 	for ; len(r.Ops) > 0 && r.Ops[0].launched <= until && len(b.Ops) < BatchLimit; r.Ops = r.Ops[1:] {
-		from := &r.Ops[0]
-		b.Ops = append(b.Ops, r.tables.opInfos.values[from.Info])
-		op := &b.Ops[len(b.Ops)-1]
-		op.Start, op.End, op.Correlation = from.Start, from.End, from.Correlation
+		b.Ops = append(b.Ops, r.op(&r.Ops[0]))
 	}
 	for ; len(r.Allocations) > 0 && r.Allocations[0].Time <= until && len(b.Allocations) < BatchLimit; r.Allocations = r.Allocations[1:] {
 		b.Allocations = append(b.Allocations, r.Allocations[0])
+	}
+}
+
+func (r *replay) op(from *Op) activity.Op {
+	info := &r.tables.opInfos.values[from.Info]
+	return activity.Op{
+		Start: from.Start, End: from.End, Correlation: from.Correlation, Name: r.tables.Lookup(from.Name),
+		Kind: info.Kind, Device: info.Device, Stream: info.Stream, GraphID: info.GraphID,
+		Grid: info.Grid, Block: info.Block, Registers: info.Registers, SharedMemory: info.SharedMemory,
+		Bytes: info.Bytes, Direction: info.Direction, Pageable: info.Pageable,
+		Attributes: r.tables.sets.values[info.Attributes],
 	}
 }
 

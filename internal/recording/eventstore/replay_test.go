@@ -50,7 +50,7 @@ func randomProcess(seed uint64, span int64, shuffle bool) *eventstore.Process {
 		p.Calls = append(p.Calls, eventstore.Call{Start: at, End: at + 5, Thread: 1, Correlation: 1 + i})
 		start := random.Int64N(2 * span)
 		p.Ops = append(p.Ops, eventstore.Op{
-			Start: start, End: start + 9, Correlation: 1 + random.Uint64N(2)*random.Uint64N(6000), Info: b.OpInfo(eventstore.OpInfo{Name: b.Text("kernel")}),
+			Start: start, End: start + 9, Correlation: 1 + random.Uint64N(2)*random.Uint64N(6000), Name: b.Text("kernel"), Info: b.OpInfo(eventstore.OpInfo{}),
 		})
 	}
 	if shuffle {

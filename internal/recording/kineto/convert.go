@@ -10,14 +10,14 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
-// A converter turns events into the records of a timeline.
+// A converter turns events into the records of an event store.
 type converter struct {
 	out *eventstore.Builder
 	in  *buffer
 	owners
 	pairs
 
-	// Keyed by the text as written, so that what repeats is decoded once.
+	// These caches are keyed by the text as written, so that what repeats is decoded once.
 	names     map[string]*name
 	shapeSets map[string]eventstore.AttributeSet
 
@@ -43,6 +43,16 @@ func newConverter(in *buffer) *converter {
 		names:     map[string]*name{},
 		shapeSets: map[string]eventstore.AttributeSet{},
 	}
+}
+
+// remember adds to a cache, which starts afresh when it is full: in a file whose names
+// never repeat, it would otherwise take more memory than the events.
+func remember[V any](cache map[string]V, key string, value V) {
+	const maxEntries = 1 << 15
+	if len(cache) >= maxEntries {
+		clear(cache)
+	}
+	cache[key] = value
 }
 
 func (c *converter) note(t *flawCounter) {
@@ -94,11 +104,12 @@ func (c *converter) name(e *event, repaired bool) *name {
 		n = new(name)
 		n.text, n.valid = unescape(e.name)
 		n.id = c.out.Text(n.text)
+		n.text = c.out.Lookup(n.id) // so that only one copy is kept
 		key := n.text
 		if key != string(e.name) {
 			key = string(e.name)
 		}
-		c.names[key] = n
+		remember(c.names, key, n)
 	}
 	if repaired || !n.valid {
 		c.note(&c.flawed)
@@ -139,6 +150,9 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 		op := eventstore.Op{
 			Start: start, End: end, Correlation: uint64(integer(e.correlation)), Info: c.out.OpInfo(c.opInfo(e, kind, name)),
 		}
+		if kind == kernel {
+			op.Name = name.id
+		}
 		if e.process != nil {
 			p := c.out.Process(identifier(e.process))
 			p.Ops = append(p.Ops, op)
@@ -160,7 +174,7 @@ func (c *converter) opInfo(e *event, kind category, name *name) eventstore.OpInf
 	s := eventstore.OpInfo{Device: uint32(trailingNumber(device)), Stream: uint32(trailingNumber(stream)), GraphID: uint32(integer(e.graphID))}
 	switch kind {
 	case kernel:
-		s.Kind, s.Name = activity.Kernel, name.id
+		s.Kind = activity.Kernel
 		s.Grid, s.Block = dimensions(e.grid), dimensions(e.block)
 		s.Registers, s.SharedMemory = uint16(integer(e.registers)), uint32(integer(e.sharedMemory))
 		if nccl := &e.collective; nccl.name != nil {
@@ -218,7 +232,7 @@ func (c *converter) inputShapes(raw []byte) eventstore.AttributeSet {
 		if bytes.ContainsAny(compact, "0123456789") {
 			set = c.out.AttributeSet(attr.RangeInputShapes.String(string(compact)))
 		}
-		c.shapeSets[string(raw)] = set
+		remember(c.shapeSets, string(raw), set)
 	}
 	return set
 }

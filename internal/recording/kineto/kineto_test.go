@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -398,6 +399,28 @@ func TestLargeTraceIsReadWithFewAllocations(t *testing.T) {
 	if events := bytes.Count(text, []byte(`"ph"`)); allocations > float64(events)/10 {
 		t.Errorf("%d events took %.0f allocations", events, allocations)
 	}
+}
+
+func TestDistinctNamesTakeLessMemoryThanTheirFile(t *testing.T) {
+	const kernels = 100_000
+	var text strings.Builder
+	for i := range kernels {
+		text.WriteString(interval("kernel", fmt.Sprintf("a_kernel_with_a_name_of_its_own_%08d", i), 0, i+1, i+1) + ",")
+	}
+	source := trace(text.String())
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	text.Reset()
+	before := heap()
+	rec := read(t, source)
+	if held := heap() - before; held > len(source) || rec.Processes[0].Operations() != kernels {
+		t.Errorf("%d operations from %d bytes take %d", rec.Processes[0].Operations(), len(source), held)
+	}
+	runtime.KeepAlive(source)
 }
 
 func BenchmarkRead(b *testing.B) {

@@ -29,7 +29,7 @@ func (r *reader) readCall(row row) {
 	})
 }
 
-func (r *reader) addOp(row row, info eventstore.OpInfo) {
+func (r *reader) addOp(row row, name eventstore.Text, info eventstore.OpInfo) {
 	start, end, ok := r.interval(row)
 	if !ok {
 		return
@@ -40,7 +40,7 @@ func (r *reader) addOp(row row, info eventstore.OpInfo) {
 	}
 	p := r.process(row.int("globalPid"))
 	p.Ops = append(p.Ops, eventstore.Op{
-		Start: start, End: end, Correlation: uint64(row.int("correlationId")), Info: r.out.OpInfo(info),
+		Start: start, End: end, Correlation: uint64(row.int("correlationId")), Name: name, Info: r.out.OpInfo(info),
 	})
 }
 
@@ -51,8 +51,8 @@ func (r *reader) readKernel(row row) {
 			name = r.lookup(row.int(column))
 		}
 	}
-	r.addOp(row, eventstore.OpInfo{
-		Kind: activity.Kernel, Name: r.name(name),
+	r.addOp(row, r.name(name), eventstore.OpInfo{
+		Kind:         activity.Kernel,
 		Grid:         [3]uint32{row.uint32("gridX"), row.uint32("gridY"), row.uint32("gridZ")},
 		Block:        [3]uint32{row.uint32("blockX"), row.uint32("blockY"), row.uint32("blockZ")},
 		Registers:    uint16(row.int("registersPerThread")),
@@ -78,17 +78,17 @@ const (
 
 func (r *reader) readMemcpy(row row) {
 	pageable := func(column string) bool { return row.has(column) && row.int(column) == pageableMemory }
-	r.addOp(row, eventstore.OpInfo{
+	r.addOp(row, 0, eventstore.OpInfo{
 		Kind: activity.Memcpy, Bytes: uint64(max(0, row.int("bytes"))),
 		Direction: directions[row.int("copyKind")], Pageable: pageable("srcKind") || pageable("dstKind"),
 	})
 }
 
 func (r *reader) readMemset(row row) {
-	r.addOp(row, eventstore.OpInfo{Kind: activity.Memset, Bytes: uint64(max(0, row.int("bytes")))})
+	r.addOp(row, 0, eventstore.OpInfo{Kind: activity.Memset, Bytes: uint64(max(0, row.int("bytes")))})
 }
 
-func (r *reader) readGraph(row row) { r.addOp(row, eventstore.OpInfo{Kind: activity.Graph}) }
+func (r *reader) readGraph(row row) { r.addOp(row, 0, eventstore.OpInfo{Kind: activity.Graph}) }
 
 func (r *reader) readAllocation(row row) {
 	const deallocation = 1
