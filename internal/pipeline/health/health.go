@@ -43,11 +43,10 @@ func NewMonitor(provider metric.MeterProvider, warn func(error)) *Monitor {
 		warn:      warn,
 		seen:      anomaly.Counts{},
 	}
-	// A rate misses the first increase of a series that did not start at zero.
+	// Prometheus misses the first increase of a series that did not start at zero.
+	m.spans.Add(context.Background(), 0)
 	for _, row := range anomaly.Rows() {
-		if row.Reason.IsDrop() {
-			m.count(row.Reason, 0)
-		}
+		m.count(row.Reason, 0)
 	}
 	return m
 }
