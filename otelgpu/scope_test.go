@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -243,8 +242,9 @@ func TestVariablesSetTheLimitsAndOptionsOverrideThem(t *testing.T) {
 		}
 		for variable, text := range map[string]string{"OTELGPU_DETAIL": "most", "OTELGPU_TRACE_LIMIT": "5", "OTELGPU_RATE_LIMIT": "fast"} {
 			t.Setenv(variable, text)
-			if _, err := tryStart(t); err == nil || !strings.Contains(err.Error(), variable) || !strings.Contains(err.Error(), text) {
-				t.Errorf("%s=%s gave %v", variable, text, err)
+			s := start(t)
+			if s.stop(); s.warned(variable+` is ignored, as it is "`+text) != 1 {
+				t.Errorf("%s=%s gave the warnings %q", variable, text, s.warnings)
 			}
 			t.Setenv(variable, "")
 		}

@@ -37,6 +37,9 @@ var running atomic.Pointer[Tracer]
 // The tracer is never nil. After an error, or under OTEL_SDK_DISABLED, its methods
 // do nothing, so a service can log the error and carry on.
 //
+// A bad environment variable is no error: it is ignored, with a warning to the
+// handler of [otel.SetErrorHandler].
+//
 // Call [Tracer.Shutdown] before the program ends, or the last spans are lost.
 func Start(ctx context.Context, options ...Option) (*Tracer, error) {
 	if otlp.Disabled() {
@@ -62,17 +65,6 @@ func Start(ctx context.Context, options ...Option) (*Tracer, error) {
 }
 
 func (t *Tracer) start(ctx context.Context, c *config) error {
-	limits, err := envconfig.Read()
-	if err != nil {
-		return err
-	}
-	var endpoint otlp.Endpoint
-	if c.exporter == nil {
-		if endpoint, err = otlp.Resolve(otlp.Traces, ""); err != nil {
-			return err
-		}
-	}
-
 	var timer *streamtimer.Timer
 	activity, unavailable := openCUPTI(ctx)
 	if unavailable != nil {
@@ -85,21 +77,20 @@ func (t *Tracer) start(ctx context.Context, c *config) error {
 		unavailable = fmt.Errorf("%w (scopes that name a stream are timed with CUDA events instead)", unavailable)
 	}
 
-	destination := otlp.SDK(c.exporter)
-	if c.exporter == nil {
-		if destination, err = otlp.Dial(endpoint); err != nil {
-			discard(activity)
-			return err
-		}
+	emit, err := t.startExport(c)
+	if err != nil {
+		discard(activity)
+		return err
 	}
 	meters := cmp.Or[metric.MeterProvider](c.meters, otel.GetMeterProvider())
-	t.exporter = otlp.NewLive(destination, otlp.Options{OnError: warn})
 	t.monitor = health.NewMonitor(meters, warn)
 	if timer != nil {
-		t.run(newFallback(timer, t.exporter.Add))
+		t.run(newFallback(timer, emit))
 		return unavailable
 	}
 
+	limits, warnings := envconfig.Read()
+	warnAll(warnings)
 	mapping := append(limits.Options(), spanmap.WithMeterProvider(meters), spanmap.WithResource(c.resource))
 	if !c.implicitScopes {
 		mapping = append(mapping, spanmap.WithoutImplicitScopes())
@@ -107,8 +98,33 @@ func (t *Tracer) start(ctx context.Context, c *config) error {
 	for _, warning := range activity.Warnings() {
 		warn(errors.New(warning))
 	}
-	t.run(&captureSource{Source: activity, mapper: spanmap.New(t.exporter.Add, append(mapping, c.mapping...)...)})
+	t.run(&captureSource{Source: activity, mapper: spanmap.New(emit, append(mapping, c.mapping...)...)})
 	return nil
+}
+
+// startExport sets t.exporter, and returns the function that takes each span.
+func (t *Tracer) startExport(c *config) (emit func(*spanmap.Span), err error) {
+	destination := otlp.SDK(c.exporter)
+	if c.exporter == nil {
+		selected, warnings := otlp.Selected(otlp.Traces)
+		warnAll(warnings)
+		if !selected { // Metrics go on, and Stats counts no spans.
+			t.exporter = otlp.NewLive(otlp.Nowhere(), otlp.Options{})
+			return func(*spanmap.Span) {}, nil
+		}
+		endpoint, err := otlp.Resolve(otlp.Traces, "")
+		if err != nil {
+			return nil, err
+		}
+		warnAll(endpoint.Warnings)
+		if destination, err = otlp.Dial(endpoint); err != nil {
+			return nil, err
+		}
+	}
+	limits, warnings := otlp.ReadLimits()
+	warnAll(warnings)
+	t.exporter = otlp.NewLive(destination, otlp.Options{Limits: limits, OnError: warn})
+	return t.exporter.Add, nil
 }
 
 // openCUPTI is cupti.Open, which can stall for seconds, within a deadline.
@@ -135,3 +151,9 @@ func openCUPTI(ctx context.Context) (*cupti.Source, error) {
 }
 
 func warn(err error) { otel.Handle(fmt.Errorf("otelgpu: %w", err)) }
+
+func warnAll(warnings []error) {
+	for _, warning := range warnings {
+		warn(warning)
+	}
+}

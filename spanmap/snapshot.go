@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -30,6 +31,9 @@ func (s *Span) Snapshot() sdktrace.ReadOnlySpan {
 	}
 	if s.ParentID.IsValid() {
 		stub.Parent = stub.SpanContext.WithSpanID(s.ParentID)
+	}
+	if s.Failure != "" {
+		stub.Status = sdktrace.Status{Code: codes.Error, Description: s.Failure}
 	}
 	for _, e := range s.Events {
 		stub.Events = append(stub.Events, sdktrace.Event{Name: e.Name, Time: time.Unix(0, e.Time), Attributes: slices.Clone(e.Attributes)})

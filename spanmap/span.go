@@ -23,6 +23,9 @@ type Span struct {
 	Events     []Event
 	Links      []trace.Link
 
+	// Failure, if not empty, gives the span the status Error, and is its description.
+	Failure string
+
 	// Common is the first Attributes, or empty. It never changes and recurs in many
 	// spans, so an encoder may cache its work by its address.
 	Common []attribute.KeyValue

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"go.opentelemetry.io/otel/sdk"
 
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
@@ -55,7 +56,7 @@ func TestLibraryUnderSanitizers(t *testing.T) {
 
 func TestRunKeepsWorkersApart(t *testing.T) {
 	m := newMachine(t, cudasim.Config{})
-	m.env = append(m.env, "OTEL_RESOURCE_ATTRIBUTES=team=ml,rank=none", "API_TOKEN=hunter2")
+	m.env = append(m.env, "OTEL_RESOURCE_ATTRIBUTES=team=ml,rank=none,service.instance.id=pod-7", "API_TOKEN=hunter2")
 	var script string
 	var want []string
 	for n := 1; n <= 8; n++ {
@@ -73,6 +74,10 @@ func TestRunKeepsWorkersApart(t *testing.T) {
 		want := otlptest.Attributes{
 			"service.name": fmt.Sprint("worker", n), "team": "ml", "rank": strconv.Itoa(n),
 			"process.executable.name": "program", "process.pid": pid, "service.instance.id": instance,
+			"telemetry.sdk.name": "opentelemetry", "telemetry.sdk.language": "go", "telemetry.sdk.version": sdk.Version(),
+		}
+		if !strings.HasPrefix(fmt.Sprint(instance), "pod-7/") {
+			t.Errorf("the instance %v has lost the id that was given", instance)
 		}
 		if diff := cmp.Diff(want, kernel.Resource); diff != "" {
 			t.Errorf("resource (-want +got):\n%s", diff)
@@ -194,7 +199,6 @@ func TestRunRefusesBeforeItStartsTheCommand(t *testing.T) {
 		{nil, []string{"run"}, "exit status 2", "run needs a command"},
 		{nil, []string{"run", "--output=-", "true"}, "exit status 2", "standard output is the command's"},
 		{nil, []string{"run", "--rate-limit=-1", "true"}, "exit status 2", "--rate-limit must be"},
-		{[]string{"OTELGPU_RATE_LIMIT=fast"}, []string{"run", "true"}, "exit status 2", "OTELGPU_RATE_LIMIT"},
 		{nil, []string{"run", "no-such-command"}, "exit status 1", "cannot run no-such-command: executable file not found"},
 		{[]string{"XDG_CACHE_HOME=" + t.TempDir(), "CC=no-such-cc"}, []string{"run", "true"}, "exit status 1", "install gcc or clang"},
 		{nil, []string{"agent"}, "exit status 2", "--socket or OTELGPU_SOCKET"},

@@ -257,6 +257,16 @@ func TestBackend(t *testing.T) {
 		t.Errorf("stdout:\n%s\nstderr:\n%s", got.stdout, got.stderr)
 	}
 	importToFile(t, nil, path).want(t, statusDone)
+	t.Setenv("OTEL_TRACES_EXPORTER", "none")
+	execute(t, nil, "import", path).want(t, statusDone)
+	t.Setenv("OTEL_TRACES_EXPORTER", "")
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "ftp://127.0.0.1")
+	execute(t, nil, "import", path).want(t, statusUsage, "unknown scheme", "nowhere to send")
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", " ")
+	if execute(t, nil, "import", path).want(t, statusDone).stdout == "" {
+		t.Error("a blank endpoint took the place of the report")
+	}
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.HTTPEndpoint())
 	t.Setenv("OTEL_SDK_DISABLED", "true")
 	execute(t, nil, "import", path).want(t, statusDone, "OTEL_SDK_DISABLED")
 	if got := len(receiver.Spans()); got != 2*sent {

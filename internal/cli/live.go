@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
+	"go.opentelemetry.io/otel/sdk"
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -28,11 +29,14 @@ import (
 const (
 	healthPeriod = time.Second
 
-	// lingering is how long processes that are still running get to finish.
-	lingering = time.Second
+	// gracePeriod is how long processes that are still running get to finish.
+	gracePeriod = time.Second
 
-	// lastExportTime is how long a backend gets to take the last spans, or a process's last metrics.
+	// lastExportTime is how long a backend gets to take the last spans and metrics.
 	lastExportTime = 5 * time.Second
+
+	// lastMetricsTime is the least that metrics get, since they end with the count of spans.
+	lastMetricsTime = time.Second
 )
 
 // registerLive is register for the commands that trace running processes.
@@ -72,15 +76,13 @@ func openLive(ctx context.Context, flags *outputFlags, opts pipelineOptions) (*l
 	}
 	s := &liveSession{pipeline: p}
 	s.warner = health.NewMonitor(noop.NewMeterProvider(), s.warn)
-	if p.toBackend {
-		endpoint, err := otlp.Resolve(otlp.Metrics, flags.endpoint)
-		if err == nil && !endpoint.IsDefault { // as when only traces have an endpoint
-			s.metrics, err = otlpmetrics.Dial(endpoint, func(note error) { s.console.printf("%v", note) })
-		}
-		if err != nil {
-			p.abort()
-			return nil, usageError{err}
-		}
+	endpoint, err := p.endpoint(otlp.Metrics)
+	if endpoint != nil {
+		s.metrics, err = otlpmetrics.Dial(*endpoint, func(note error) { s.console.printf("%v", note) })
+	}
+	if err != nil {
+		p.abort()
+		return nil, err
 	}
 	return s, nil
 }
@@ -95,9 +97,9 @@ func (s *liveSession) serve(listener *net.UnixListener) {
 	})
 }
 
-// stopServing returns once every process's spans are queued, and its metrics sent.
+// stopServing returns once every process's spans and metrics are queued.
 func (s *liveSession) stopServing() {
-	if n := s.server.Close(lingering); n > 0 {
+	if n := s.server.Close(gracePeriod); n > 0 {
 		s.console.printf("warning: stopped tracing %s that had not ended", plural(n, "program"))
 	}
 }
@@ -109,27 +111,41 @@ func (s *liveSession) finish(ctx context.Context) error {
 	err := s.finishApart(context.WithoutCancel(ctx), backendCtx)
 	s.stopWatching()
 	if s.metrics != nil {
-		s.metrics.Close()
+		deadline, _ := backendCtx.Deadline()
+		metricsCtx, cancel := context.WithTimeout(ctx, max(time.Until(deadline), lastMetricsTime))
+		defer cancel()
+		s.metrics.Close(metricsCtx)
 	}
 	return err
 }
 
-// meters returns the provider of a resource's metrics, and what sends the last of them.
+// meters returns the provider of a resource's metrics, and what queues the last of them.
 func (s *liveSession) meters(res *resource.Resource) (provider metric.MeterProvider, stop func()) {
 	if s.metrics == nil {
 		return noop.NewMeterProvider(), func() {}
 	}
-	sdk := s.metrics.NewProvider(res)
-	return sdk, func() {
-		ctx, cancel := context.WithTimeout(context.Background(), lastExportTime)
-		defer cancel()
-		_ = sdk.Shutdown(ctx) // The backend has said why, if it failed.
-	}
+	meters := s.metrics.NewProvider(res)
+	return meters, func() { _ = meters.Shutdown(context.Background()) } // It only queues, which cannot fail.
 }
 
-// instanceID keeps the metrics of a service's workers apart. A pid would not do, as
-// containers repeat them, and Prometheus does not look at it.
-func instanceID() attribute.KeyValue { return attribute.String("service.instance.id", rand.Text()) }
+// liveResource describes a running process. Of two attributes with one key, the later counts.
+//
+// Each process gets a service.instance.id of its own, or the counters of a service's
+// workers would overwrite each other. An id that the user gave, often that of a whole
+// pod, becomes its prefix. A pid would not do, as containers repeat them.
+func liveResource(attributes ...attribute.KeyValue) *resource.Resource {
+	const instanceID = attribute.Key("service.instance.id")
+	all := append([]attribute.KeyValue{
+		attribute.String("telemetry.sdk.name", "opentelemetry"),
+		attribute.String("telemetry.sdk.language", "go"),
+		attribute.String("telemetry.sdk.version", sdk.Version()),
+	}, attributes...)
+	id := rand.Text()
+	if given, _ := resource.NewSchemaless(all...).Set().Value(instanceID); given.AsString() != "" {
+		id = given.AsString() + "/" + id[:8]
+	}
+	return resource.NewSchemaless(append(all, instanceID.String(id))...)
+}
 
 // watchExport reports the spans that the backend took and lost as the command's own
 // metrics, since all processes share one queue.
@@ -137,8 +153,7 @@ func (s *liveSession) watchExport() (stop func()) {
 	if !s.toBackend {
 		return func() {}
 	}
-	provider, stopMeters := s.meters(resource.NewSchemaless(append(s.environment.Attributes(),
-		attribute.String("service.name", "otelgpu"), instanceID())...))
+	provider, stopMeters := s.meters(liveResource(append(s.environment.Attributes(), attribute.String("service.name", "otelgpu"))...))
 	monitor := health.NewMonitor(provider, func(error) {}) // The exporter gives its own warnings.
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
@@ -178,7 +193,7 @@ func (s *liveSession) openProcess(process agent.Process) agent.Sink {
 	s.healthMu.Unlock()
 
 	// What a process says of itself wins over our own environment.
-	res := resource.NewSchemaless(slices.Concat(s.resource(process.Executable, instanceID()).Attributes(), process.Attributes)...)
+	res := liveResource(slices.Concat(s.resource(process.Executable).Attributes(), process.Attributes)...)
 	provider, stopMeters := s.meters(res)
 	options := []spanmap.Option{spanmap.WithParent(process.Parent), spanmap.WithRateLimit(s.flags.rateLimit)}
 	if s.metrics != nil {

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +22,7 @@ type outputFlags struct {
 	html       string
 	chrome     string
 
-	badVariable error // among those that give the defaults
+	warnings []error // of the variables that give the defaults
 }
 
 type detailFlag struct{ spanmap.Detail }
@@ -32,8 +31,8 @@ func (d *detailFlag) Set(text string) error { return d.UnmarshalText([]byte(text
 func (*detailFlag) Type() string            { return "LEVEL" }
 
 func (f *outputFlags) register(cmd *cobra.Command) {
-	defaults, err := envconfig.Read()
-	f.detail.Detail, f.rateLimit, f.badVariable = defaults.Detail, defaults.RateLimit, err
+	defaults, warnings := envconfig.Read()
+	f.detail.Detail, f.rateLimit, f.warnings = defaults.Detail, defaults.RateLimit, warnings
 
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -79,9 +78,6 @@ func (f *outputFlags) writesOver(source io.Reader) bool {
 }
 
 func (f *outputFlags) validate() error {
-	if f.badVariable != nil {
-		return usageError{f.badVariable}
-	}
 	if f.rateLimit < 0 {
 		return usagef("--rate-limit must be at least 0")
 	}
@@ -95,13 +91,6 @@ func (f *outputFlags) validate() error {
 		}
 	}
 	return nil
-}
-
-// wantsBackend reports whether spans should go to a backend. A variable that the
-// shell happens to hold does not add one to the files that the flags ask for.
-func (f *outputFlags) wantsBackend() bool {
-	inEnvironment := strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")) != ""
-	return f.endpoint != "" || inEnvironment && len(f.files()) == 0
 }
 
 func sameFile(a, b string) bool {

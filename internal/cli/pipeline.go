@@ -2,14 +2,17 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
+	"github.com/otelgpu/go-otelgpu/internal/envvar"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
@@ -22,6 +25,9 @@ type pipeline struct {
 	pipelineOptions
 	flags       *outputFlags
 	environment *resource.Resource // from OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES
+
+	limits *otlp.Limits
+	warned map[string]bool // the warnings of variables, each of which is given once
 
 	exports    []export
 	toBackend  bool
@@ -61,7 +67,10 @@ func openPipeline(ctx context.Context, flags *outputFlags, opts pipelineOptions)
 	if err := flags.validate(); err != nil {
 		return nil, err
 	}
-	p := &pipeline{pipelineOptions: opts, flags: flags, anomalies: anomaly.Counts{}}
+	p := &pipeline{pipelineOptions: opts, flags: flags, anomalies: anomaly.Counts{}, warned: map[string]bool{}}
+	var warnings []error
+	p.limits, warnings = otlp.ReadLimits()
+	p.warnOfVariables(slices.Concat(flags.warnings, warnings))
 	var err error
 	if p.environment, err = resource.New(ctx, resource.WithFromEnv()); err != nil {
 		p.console.printf("warning: part of OTEL_RESOURCE_ATTRIBUTES is not key=value, and is left out")
@@ -81,19 +90,56 @@ func openPipeline(ctx context.Context, flags *outputFlags, opts pipelineOptions)
 	return p, nil
 }
 
-func (p *pipeline) openBackend(ctx context.Context) error {
-	if !p.flags.wantsBackend() {
-		return nil
+func (p *pipeline) warnOfVariables(warnings []error) {
+	for _, warning := range warnings {
+		if text := warning.Error(); !p.warned[text] {
+			p.warned[text] = true
+			p.console.printf("warning: %s", text)
+		}
+	}
+}
+
+// endpoint returns the backend for a signal, or nil if it is to go to none. --endpoint
+// always names one. The variables name one only if no flag names a file, since a shell
+// may hold them for other programs.
+func (p *pipeline) endpoint(signal otlp.Signal) (*otlp.Endpoint, error) {
+	explicit := p.flags.endpoint != ""
+	if !explicit && (len(p.flags.files()) > 0 || !otlp.HasEndpoint(signal)) {
+		return nil, nil
 	}
 	if otlp.Disabled() {
-		p.console.printf("warning: OTEL_SDK_DISABLED is true, so nothing is sent to a backend")
-		return nil
+		p.warnOfVariables([]error{errors.New("OTEL_SDK_DISABLED is true, so nothing is sent to a backend")})
+		return nil, nil
 	}
-	endpoint, err := otlp.Resolve(otlp.Traces, p.flags.endpoint)
+	if explicit && signal == otlp.Metrics && strings.EqualFold(envvar.Get("OTEL_METRICS_EXPORTER"), "none") {
+		return nil, nil // No flag can ask for spans alone, so this variable does.
+	}
+	if !explicit {
+		selected, warnings := otlp.Selected(signal)
+		if p.warnOfVariables(warnings); !selected {
+			return nil, nil
+		}
+	}
+	endpoint, err := otlp.Resolve(signal, p.flags.endpoint)
 	if err != nil {
-		return usageError{err}
+		return nil, usageError{err}
 	}
-	destination, err := otlp.Dial(endpoint)
+	p.warnOfVariables(endpoint.Warnings)
+	switch {
+	case !endpoint.IsDefault:
+		return &endpoint, nil
+	case p.live: // The traced program matters more than its spans.
+		return nil, nil
+	}
+	return nil, usagef("no variable holds a valid endpoint, so there is nowhere to send the spans")
+}
+
+func (p *pipeline) openBackend(ctx context.Context) error {
+	endpoint, err := p.endpoint(otlp.Traces)
+	if endpoint == nil {
+		return err
+	}
+	destination, err := otlp.Dial(*endpoint)
 	if err != nil {
 		return err
 	}
@@ -131,7 +177,7 @@ func outputName(name string) string {
 }
 
 func (p *pipeline) addExport(ctx context.Context, destination otlp.Destination, e export) {
-	opts := otlp.Options{OnError: func(err error) { p.console.printf("warning: %v", err) }}
+	opts := otlp.Options{Limits: p.limits, OnError: func(err error) { p.console.printf("warning: %v", err) }}
 	if p.live {
 		e.Exporter = otlp.NewLive(destination, opts)
 	} else {

@@ -9,7 +9,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/go-logr/logr/funcr"
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.opentelemetry.io/otel"
@@ -65,8 +65,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	return statusFailed
 }
 
-// reportSDKProblems has the OpenTelemetry SDK's complaints, mostly of its variables,
-// printed once each and like our own.
+// reportSDKProblems has the OpenTelemetry SDK's errors printed
+// once each, and like our own.
 func reportSDKProblems(stderr io.Writer) {
 	const most = 20
 	var mu sync.Mutex
@@ -80,7 +80,8 @@ func reportSDKProblems(stderr io.Writer) {
 		}
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { tell(err.Error()) }))
-	otel.SetLogger(funcr.New(func(_, problem string) { tell(problem) }, funcr.Options{}))
+	// The SDK logs a bad variable with its value, which may be a secret. We give our own warnings.
+	otel.SetLogger(logr.Discard())
 }
 
 // addCompletionCommand adds cobra's own, which left alone would answer an unknown

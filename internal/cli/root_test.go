@@ -71,13 +71,6 @@ func TestProgressBarStaysBelowMessages(t *testing.T) {
 	}
 }
 
-func TestBlankEndpointVariableIsNoBackend(t *testing.T) {
-	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", " ")
-	if new(outputFlags).wantsBackend() {
-		t.Error("a blank endpoint would send spans to the default one")
-	}
-}
-
 func TestSDKProblemsAreToldOnce(t *testing.T) {
 	var told strings.Builder
 	reportSDKProblems(&told)

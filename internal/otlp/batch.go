@@ -9,9 +9,10 @@ import (
 // A part is consecutive spans of one resource, each encoded as the field "spans"
 // of a ScopeSpans message.
 type part struct {
-	from  *origin
-	data  []byte
-	spans uint64
+	from       *origin
+	data       []byte
+	spans      uint64
+	attributes int // at least as many as the spans have, with their events and links
 }
 
 // A batch is the spans of one request, or of several.
@@ -40,7 +41,7 @@ func (b batch) cut(limit int) (head, rest batch) {
 			limit -= len(p.data)
 			continue
 		}
-		front := part{from: p.from}
+		front := part{from: p.from, attributes: p.attributes}
 		for len(p.data) > 0 {
 			_, _, n := protowire.ConsumeField(p.data)
 			if len(front.data)+n > limit && (i > 0 || front.spans > 0) {
@@ -61,18 +62,23 @@ func (b batch) cut(limit int) (head, rest batch) {
 	return b, nil
 }
 
-// byOrigin groups the parts of b by resource, in order of first appearance.
-func (b batch) byOrigin() []batch {
-	if len(b) > 0 && !slices.ContainsFunc(b, func(p part) bool { return p.from != b[0].from }) {
-		return []batch{b}
-	}
+// maxGroupAttributes is what Google Cloud allows in one ResourceSpans message.
+const maxGroupAttributes = 8192
+
+// groups sorts the parts of b into ResourceSpans messages, in order of first appearance.
+// A resource gets a further message whenever one would reach maxGroupAttributes. No part
+// needs to be split for that, since a block is too small to hold so many attributes.
+func (b batch) groups() []batch {
+	type open struct{ index, attributes int }
 	var groups []batch
-	for _, p := range b {
-		i := slices.IndexFunc(groups, func(g batch) bool { return g[0].from == p.from })
-		if i < 0 {
-			i, groups = len(groups), append(groups, nil)
+	latest := map[*origin]open{}
+	for i, p := range b {
+		g, ok := latest[p.from]
+		if !ok || g.attributes+p.attributes >= maxGroupAttributes {
+			g, groups = open{len(groups), p.from.resource.Len()}, append(groups, make(batch, 0, min(len(b)-i, 16)))
 		}
-		groups[i] = append(groups[i], p)
+		groups[g.index] = append(groups[g.index], p)
+		latest[p.from] = open{g.index, g.attributes + p.attributes}
 	}
 	return groups
 }
@@ -80,7 +86,7 @@ func (b batch) byOrigin() []batch {
 // pieces returns b as a protobuf request, in slices that make it when joined. The
 // spans are not copied.
 func (b batch) pieces() [][]byte {
-	groups := b.byOrigin()
+	groups := b.groups()
 	pieces := make([][]byte, 0, len(groups)+len(b))
 	for _, group := range groups {
 		head, spanBytes := len(pieces), 0

@@ -15,12 +15,13 @@ func TestCutKeepsEverySpanAndTheLimit(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	resources := []*resource.Resource{testResource, resource.Empty(), resource.NewWithAttributes("schema", padding...)}
 	for range 100 {
-		var enc encoder
+		enc := encoder{limits: defaultLimits}
 		b := block{data: make([]byte, 0, 1<<17)}
 		for n := range 1 + rng.IntN(40) {
 			s := bulky(n)
 			s.Name, s.Attributes = strings.Repeat("x", rng.IntN(2000)), nil
-			b.add(enc.origin(resources[max(0, rng.IntN(9)-6)]), enc.span(s))
+			s.Resource = resources[max(0, rng.IntN(9)-6)]
+			b.add(enc.encode(nil, s))
 		}
 		limit := rng.IntN(10_000)
 		var joined []byte

@@ -1,7 +1,6 @@
 package otlp
 
 import (
-	"context"
 	"os"
 	"testing"
 
@@ -9,13 +8,6 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
-
-// nowhere takes everything at no cost, which leaves that of encoding and queueing.
-type nowhere struct{}
-
-func (nowhere) traits() traits                       { return traits{requestBytes: 1 << 20} }
-func (nowhere) send(context.Context, batch) *failure { return nil }
-func (nowhere) close(context.Context) error          { return nil }
 
 func kernels() []*spanmap.Span {
 	spans := make([]*spanmap.Span, 200)

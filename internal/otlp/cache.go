@@ -21,9 +21,9 @@ const (
 // kernel names and device names repeat endlessly, and copying them is much quicker
 // than checking their UTF-8 and framing them again.
 //
-// It knows a string by where it lies, and so never reads one. An equal string from
-// elsewhere only costs a miss. An entry keeps its strings alive, so their place
-// cannot pass to others.
+// It compares strings by address and length, and so never reads one. An equal string
+// at another address only costs a miss. An entry keeps its strings alive, so no other
+// string can come to have their addresses.
 type fieldCache struct {
 	entries [1 << cacheBits]cachedField
 	bytes   int // held by the entries
@@ -74,15 +74,15 @@ func (c *fieldCache) appendAttributes(b []byte, attrs []attribute.KeyValue) []by
 }
 
 func (c *fieldCache) slot(key, text string) *cachedField {
-	return &c.entries[(place(key)*0x9e3779b97f4a7c15+place(text)*0xc2b2ae3d27d4eb4f)>>(64-cacheBits)]
+	return &c.entries[(addressOf(key)*0x9e3779b97f4a7c15+addressOf(text)*0xc2b2ae3d27d4eb4f)>>(64-cacheBits)]
 }
 
 func (f *cachedField) holds(kind attribute.Type, key, text string) bool {
-	return f.kind == kind && place(f.key) == place(key) && len(f.key) == len(key) &&
-		place(f.text) == place(text) && len(f.text) == len(text)
+	return f.kind == kind && addressOf(f.key) == addressOf(key) && len(f.key) == len(key) &&
+		addressOf(f.text) == addressOf(text) && len(f.text) == len(text)
 }
 
-func place(s string) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.StringData(s)))) }
+func addressOf(s string) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.StringData(s)))) }
 
 func (c *fieldCache) fill(entry *cachedField, kind attribute.Type, key, text string) {
 	if c.bytes > maxCacheBytes {
@@ -101,35 +101,42 @@ func (c *fieldCache) fill(entry *cachedField, kind attribute.Type, key, text str
 	*entry = cachedField{kind, key, text, encoded}
 }
 
-// A commonCache is emptied at this size.
+// maxCommons is the size at which a commonCache is emptied.
 const maxCommons = 2048
 
-// A commonCache holds the encodings of attributes that many spans share, by their address.
+// A commonCache holds the encodings of the attributes that many spans share. It relies
+// on the promise of Span.Common, that they never change.
 type commonCache struct {
-	all    map[*attribute.KeyValue][]byte
-	recent [512]struct { // spares most spans the map
-		first   *attribute.KeyValue
+	all    map[commonKey][]byte
+	recent [512]struct { // Most spans find their entry here, and need no look-up in the map.
+		key     commonKey
 		encoded []byte
 	}
+}
+
+// A commonKey identifies a slice of attributes, and keeps it alive.
+type commonKey struct {
+	first  *attribute.KeyValue
+	length int
 }
 
 func (c *commonCache) append(b []byte, common []attribute.KeyValue) []byte {
 	if len(common) == 0 {
 		return b
 	}
-	first := &common[0]
-	slot := &c.recent[uint64(uintptr(unsafe.Pointer(first)))*0x9e3779b97f4a7c15>>55]
-	if slot.first == first {
+	key := commonKey{&common[0], len(common)}
+	slot := &c.recent[uint64(uintptr(unsafe.Pointer(key.first)))*0x9e3779b97f4a7c15>>55]
+	if slot.key == key {
 		return append(b, slot.encoded...)
 	}
-	encoded, ok := c.all[first]
+	encoded, ok := c.all[key]
 	if !ok {
 		if c.all == nil || len(c.all) >= maxCommons {
-			c.all = map[*attribute.KeyValue][]byte{}
+			c.all = map[commonKey][]byte{}
 		}
 		encoded = slices.Clone(appendAttributes(b, tagSpanAttribute, common)[len(b):])
-		c.all[first] = encoded
+		c.all[key] = encoded
 	}
-	slot.first, slot.encoded = first, encoded
+	slot.key, slot.encoded = key, encoded
 	return append(b, encoded...)
 }

@@ -2,12 +2,17 @@ package otlp
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"go.opentelemetry.io/otel/attribute"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 func TestCacheChangesNothing(t *testing.T) {
@@ -33,19 +38,41 @@ func TestCacheChangesNothing(t *testing.T) {
 	}
 }
 
-func TestCommonAttributesEncodeAsAnyOthers(t *testing.T) {
-	var plain, cached encoder
-	for n := range maxCommons + 10 {
-		s := kernel(n % 200)
-		want := slices.Clone(plain.span(s))
-		s.Common = slices.Clone(s.Attributes[:1+n%len(s.Attributes)])
-		for range 2 {
-			if got := cached.span(s); !slices.Equal(got, want) {
-				t.Fatalf("with %d common attributes got\n%x, want\n%x", len(s.Common), got, want)
-			}
+// Each span differs from an earlier one in as little as possible, and there are more
+// strings of one length than the caches have slots. So a cache that ignored any part of
+// its key, whether a kind, an address or a length, would give some span a wrong field.
+func TestAnEncoderGivesWhatAnUncachedOneWould(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 6))
+	words := make([]string, 2<<cacheBits)
+	for i := range words {
+		words[i] = fmt.Sprintf("w%05d", i)
+	}
+	commons := make([][]attribute.KeyValue, 2*maxCommons)
+	for i := range commons {
+		commons[i] = []attribute.KeyValue{attribute.Int("stream", i), attribute.String("grid", words[i])}
+	}
+
+	enc := encoder{limits: defaultLimits}
+	word, common := "", commons[0]
+	for range 30_000 {
+		if rng.IntN(2) == 0 {
+			word, common = words[rng.IntN(len(words))], commons[rng.IntN(len(commons))]
+		}
+		prefix := func() string { return word[:max(len(word)-rng.IntN(2), 0)] }
+		s := &spanmap.Span{Name: prefix(), Common: common[:rng.IntN(3)]}
+		s.Attributes = append(slices.Clone(s.Common),
+			attribute.String("key", prefix()), attribute.String("", prefix()),
+			attribute.String(prefix(), ""), attribute.Int64(prefix(), rng.Int64()>>rng.IntN(64)))
+		own := s.Attributes[len(s.Common):]
+		rng.Shuffle(len(own), func(i, j int) { own[i], own[j] = own[j], own[i] })
+
+		var got tracepb.ScopeSpans
+		noError(t, proto.Unmarshal(enc.encode(nil, s).data, &got))
+		if name, attrs := got.Spans[0].Name, decodeAttributes(got.Spans[0].Attributes); name != s.Name || !slices.Equal(attrs, s.Attributes) {
+			t.Fatalf("%q with %v came out as %q with %v", s.Name, s.Attributes, name, attrs)
 		}
 	}
-	if len(cached.commons.all) > maxCommons {
-		t.Errorf("the cache has %d entries", len(cached.commons.all))
+	if len(enc.commons.all) > maxCommons {
+		t.Errorf("the cache has %d entries", len(enc.commons.all))
 	}
 }

@@ -8,30 +8,34 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// A lendingCodec gives gRPC a batch where it lies in the queue, which saves a copy of
-// every span. It is also the pool to which gRPC returns each piece that it has sent.
-type lendingCodec struct{ lent atomic.Int64 }
+// A zeroCopyCodec serves one call. It hands gRPC the pieces of a request where they lie
+// in the queue, which saves a copy of every span. It is also the pool to which gRPC
+// returns each piece, so it knows whether gRPC may still read any.
+type zeroCopyCodec struct{ outstanding atomic.Int64 }
 
-func (*lendingCodec) Name() string { return "proto" }
+// inUse is true after a call that ended before all of its request had been written.
+func (c *zeroCopyCodec) inUse() bool { return c.outstanding.Load() > 0 }
 
-func (c *lendingCodec) Marshal(request any) (mem.BufferSlice, error) {
-	pieces := request.(batch).pieces()
+func (*zeroCopyCodec) Name() string { return "proto" }
+
+func (c *zeroCopyCodec) Marshal(request any) (mem.BufferSlice, error) {
+	pieces := request.([][]byte)
 	buffers := make(mem.BufferSlice, len(pieces))
 	for i := range pieces {
-		if mem.IsBelowBufferPoolingThreshold(cap(pieces[i])) { // gRPC would not return it
+		if mem.IsBelowBufferPoolingThreshold(cap(pieces[i])) { // gRPC would not return it.
 			buffers[i] = mem.SliceBuffer(bytes.Clone(pieces[i]))
 			continue
 		}
-		c.lent.Add(1)
+		c.outstanding.Add(1)
 		buffers[i] = mem.NewBuffer(&pieces[i], c)
 	}
 	return buffers, nil
 }
 
-func (*lendingCodec) Unmarshal(data mem.BufferSlice, reply any) error {
+func (*zeroCopyCodec) Unmarshal(data mem.BufferSlice, reply any) error {
 	return proto.Unmarshal(data.Materialize(), reply.(proto.Message))
 }
 
-func (*lendingCodec) Get(length int) *[]byte { return new(make([]byte, length)) }
+func (*zeroCopyCodec) Get(length int) *[]byte { return new(make([]byte, length)) }
 
-func (c *lendingCodec) Put(*[]byte) { c.lent.Add(-1) }
+func (c *zeroCopyCodec) Put(*[]byte) { c.outstanding.Add(-1) }

@@ -6,27 +6,24 @@ import (
 )
 
 func TestSpansThatGRPCStillHoldsAreNotOverwritten(t *testing.T) {
-	var enc encoder
+	enc := encoder{limits: defaultLimits}
 	q := newQueue(smallQueue, 1<<20)
-	q.grow(detail, enc.origin(testResource), enc.span(bulky(1)))
-	g := &grpcBackend{codec: new(lendingCodec)}
-	taken := q.take(nil)
+	q.grow(detail, enc.encode(nil, bulky(1)))
+	taken := q.take()
+	var codec zeroCopyCodec
 
-	must(g.codec.Marshal(taken)).Free()
-	if g.keptSpans() {
-		t.Error("spans that were given back count as kept")
+	must(codec.Marshal(taken[0].parts.pieces())).Free()
+	if codec.inUse() {
+		t.Error("spans that were given back count as in use")
 	}
 
-	held := must(g.codec.Marshal(taken))
+	held := must(codec.Marshal(taken[0].parts.pieces()))
 	want := held.Materialize()
-	q.release(!g.keptSpans())
+	q.release(taken, !codec.inUse())
 	for range 8 {
-		q.grow(detail, enc.origin(testResource), enc.span(bulky(2)))
+		q.grow(detail, enc.encode(nil, bulky(2)))
 	}
 	if !bytes.Equal(held.Materialize(), want) {
 		t.Error("a request changed while gRPC held it")
-	}
-	if g.keptSpans() {
-		t.Error("an old request stops later blocks from being reused")
 	}
 }

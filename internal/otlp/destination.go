@@ -9,29 +9,51 @@ import (
 // A Destination is where one Exporter sends its spans.
 type Destination interface {
 	traits() traits
-	// send makes one attempt. It is never called concurrently.
-	send(context.Context, batch) *failure
+	// send makes one attempt. Calls overlap only if the traits allow it. inUse means
+	// that the destination may go on reading the batch's memory.
+	send(context.Context, batch) (inUse bool, f *failure)
 	// close is called once, perhaps while a send is stuck.
 	close(context.Context) error
 }
 
+// traits are what an Exporter must know of its destination.
 type traits struct {
-	requestBytes int    // the usual limit of a batch's size
-	local        bool   // a slow reader of a pipe is no reason to give up
-	discard      func() // if set, takes back all that was sent
+	requestBytes int    // limits a request, unless it has only one span
+	concurrent   bool   // several requests may be in flight
+	local        bool   // it is a file or a pipe, whose slow reader is no reason to give up
+	discard      func() // if set, it takes back all that was sent
+}
 
-	// If set, keptSpans reports whether what was sent since its last call may still be read.
-	keptSpans func() bool
+// RequestBytes keeps requests under the 1,000,000 bytes that some hosted backends allow.
+const RequestBytes = 990_000
+
+// A backend is a destination across the network, for either signal.
+type backend interface {
+	Destination
+	// sendEncoded makes one attempt with a whole protobuf request.
+	sendEncoded(ctx context.Context, request []byte) *failure
+	noAnswer() *failure
 }
 
 // Dial returns the backend at an endpoint. It connects only when there is
 // something to send.
-func Dial(e Endpoint) (Destination, error) {
+func Dial(e Endpoint) (Destination, error) { return dial(e) }
+
+func dial(e Endpoint) (backend, error) {
 	if e.Protocol == GRPC {
 		return dialGRPC(e)
 	}
 	return newHTTPBackend(e), nil
 }
+
+// Nowhere returns a destination that takes every span and keeps none.
+func Nowhere() Destination { return nowhere{} }
+
+type nowhere struct{}
+
+func (nowhere) traits() traits                               { return traits{requestBytes: RequestBytes} }
+func (nowhere) send(context.Context, batch) (bool, *failure) { return false, nil }
+func (nowhere) close(context.Context) error                  { return nil }
 
 // Probe sends the endpoint one request with no spans. Its error gives the cause
 // and a remedy.
@@ -41,7 +63,7 @@ func (e Endpoint) Probe(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = dest.close(ctx) }()
-	if f := dest.send(ctx, nil); f != nil && f.kind != partial {
+	if _, f := dest.send(ctx, nil); f != nil && f.kind != partial && f.kind != warning {
 		return f
 	}
 	return nil
@@ -63,6 +85,7 @@ const (
 	timedOut                         // try again, with less
 	misconfigured                    // try again only when live: somebody may mend the backend
 	tooLarge                         // try again at once, with less
+	warning                          // the request was taken whole, with a remark
 	partial                          // the request was taken, but not all of its spans
 	refused                          // this request will never be taken
 	broken                           // no request will ever be taken
@@ -71,9 +94,19 @@ const (
 // A failure is how an attempt went wrong.
 type failure struct {
 	error
-	kind       failureKind
-	retryAfter time.Duration
-	rejected   uint64
+	kind        failureKind
+	retryAfter  time.Duration
+	rejected    uint64
+	unsupported bool // the backend does not take the signal at all
 }
 
 func (f *failure) Unwrap() error { return f.error }
+
+func (f *failure) Is(target error) bool { return f.unsupported && target == ErrUnsupported }
+
+func (f *failure) retryable() bool {
+	return f.kind == transient || f.kind == timedOut || f.kind == misconfigured
+}
+
+// pause returns how long the backend asked us to wait, within reason.
+func (f *failure) pause() time.Duration { return min(max(f.retryAfter, 0), maxThrottle) }

@@ -13,11 +13,20 @@ import (
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
-// The cache of resources is emptied at this size.
-const maxOrigins = 256
+const (
+	// maxOrigins is the size at which the cache of resources is emptied.
+	maxOrigins = 256
 
-// An encoder turns spans into OTLP protobuf.
+	// usualSpanBytes is a size that few spans exceed.
+	usualSpanBytes = 3 << 10
+
+	// maxKeptBufferBytes keeps one huge span from pinning a huge buffer for good.
+	maxKeptBufferBytes = 1 << 20
+)
+
+// An encoder turns spans into OTLP protobuf. What it has cached never changes the result.
 type encoder struct {
+	limits  Limits
 	buf     []byte
 	last    *origin
 	origins map[*resource.Resource]*origin
@@ -43,15 +52,34 @@ func (e *encoder) origin(r *resource.Resource) *origin {
 	return o
 }
 
-// span returns s as a field of ScopeSpans. The bytes last until the next call.
-func (e *encoder) span(s *spanmap.Span) []byte {
-	b := e.appendSpan(e.buf[:0], s)
-	if len(b) <= maxRequestBytes/4 { // a freak does not keep its memory
-		e.buf = b
+// encode returns s as a part of one span. It writes into room if that is large enough for
+// most spans, which saves a copy. Otherwise the part's data lasts until the next call.
+func (e *encoder) encode(room []byte, s *spanmap.Span) part {
+	p := part{from: e.origin(s.Resource), spans: 1, attributes: countAttributes(s)}
+	if cap(room) >= usualSpanBytes {
+		p.data = e.appendSpan(room, s)
+		return p
 	}
-	return b
+	p.data = e.appendSpan(e.buf[:0], s)
+	if len(p.data) <= maxKeptBufferBytes {
+		e.buf = p.data
+	}
+	return p
 }
 
+// countAttributes includes those of events and links, and those that the limits will drop.
+func countAttributes(s *spanmap.Span) int {
+	n := len(s.Attributes)
+	for i := range s.Events {
+		n += len(s.Events[i].Attributes)
+	}
+	for i := range s.Links {
+		n += len(s.Links[i].Attributes)
+	}
+	return n
+}
+
+// appendSpan appends s as a field of ScopeSpans.
 func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 	const usualLengthBytes = 2
 	b = append(b, tagSpan, 0, 0)
@@ -64,15 +92,17 @@ func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 	b = append(b, tagSpanKind, kindInternal)
 	b = appendTime(b, tagSpanStart, s.Start)
 	b = appendTime(b, tagSpanEnd, s.End)
-	b = e.commons.append(b, s.Common)
-	b = e.fields.appendAttributes(b, s.Attributes[len(s.Common):])
-	for i := range s.Events {
-		b = appendEvent(b, &s.Events[i])
+	b = e.appendSpanAttributes(b, s)
+	events, links := first(s.Events, e.limits.Events), first(s.Links, e.limits.Links)
+	for i := range events {
+		b = e.appendEvent(b, &events[i])
 	}
-	for i := range s.Links {
-		b = appendLink(b, &s.Links[i])
+	b = appendCount(b, tagSpanDroppedEvents, len(s.Events)-len(events))
+	for i := range links {
+		b = e.appendLink(b, &links[i])
 	}
-	b = append(b, tagSpanStatus, 0)
+	b = appendCount(b, tagSpanDroppedLinks, len(s.Links)-len(links))
+	b = appendStatus(b, s.Failure)
 	b = binary.LittleEndian.AppendUint32(binary.AppendUvarint(b, tagSpanFlags), flagSampled)
 
 	size, lengthAt := uint64(len(b)-start), start-usualLengthBytes
@@ -81,6 +111,25 @@ func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 	}
 	binary.PutUvarint(b[lengthAt:], size)
 	return b
+}
+
+func (e *encoder) appendSpanAttributes(b []byte, s *spanmap.Span) []byte {
+	kept, truncated := e.limits.keep(s.Attributes, e.limits.Attributes)
+	common := s.Common
+	if truncated || len(kept) < len(common) {
+		common = nil
+	}
+	b = e.commons.append(b, common)
+	b = e.fields.appendAttributes(b, kept[len(common):])
+	return appendCount(b, tagSpanDroppedAttributes, len(s.Attributes)-len(kept))
+}
+
+func appendStatus(b []byte, failure string) []byte {
+	b, start := begin(b, tagSpanStatus)
+	if failure != "" {
+		b = append(appendText(b, tagStatusMessage, failure), tagStatusCode, statusError)
+	}
+	return end(b, start)
 }
 
 func appendIDs(b []byte, traceID trace.TraceID, spanID trace.SpanID, state trace.TraceState) []byte {
@@ -98,14 +147,16 @@ func appendIDs(b []byte, traceID trace.TraceID, spanID trace.SpanID, state trace
 	return end(b[:len(b)-1], start)
 }
 
-func appendEvent(b []byte, event *spanmap.Event) []byte {
+func (e *encoder) appendEvent(b []byte, event *spanmap.Event) []byte {
 	b, start := begin(b, tagSpanEvent)
 	b = appendTime(b, tagEventTime, event.Time)
 	b = appendText(b, tagEventName, event.Name)
-	return end(appendAttributes(b, tagEventAttribute, event.Attributes), start)
+	kept, _ := e.limits.keep(event.Attributes, e.limits.EventAttributes)
+	b = appendAttributes(b, tagEventAttribute, kept)
+	return end(appendCount(b, tagEventDropped, len(event.Attributes)-len(kept)), start)
 }
 
-func appendLink(b []byte, link *trace.Link) []byte {
+func (e *encoder) appendLink(b []byte, link *trace.Link) []byte {
 	to := link.SpanContext
 	flags := uint32(to.TraceFlags()) | flagRemoteKnown
 	if to.IsRemote() {
@@ -113,7 +164,9 @@ func appendLink(b []byte, link *trace.Link) []byte {
 	}
 	b, start := begin(b, tagSpanLink)
 	b = appendIDs(b, to.TraceID(), to.SpanID(), to.TraceState())
-	b = appendAttributes(b, tagLinkAttribute, link.Attributes)
+	kept, _ := e.limits.keep(link.Attributes, e.limits.LinkAttributes)
+	b = appendAttributes(b, tagLinkAttribute, kept)
+	b = appendCount(b, tagLinkDropped, len(link.Attributes)-len(kept))
 	return end(binary.LittleEndian.AppendUint32(append(b, tagLinkFlags), flags), start)
 }
 

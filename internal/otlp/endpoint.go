@@ -48,7 +48,12 @@ type Endpoint struct {
 	Timeout   time.Duration // of one attempt; zero for none
 	IsDefault bool          // nothing named an endpoint
 
-	secrets []string // beside the headers' values
+	// Warnings name the variables that were bad, and so were ignored.
+	Warnings []error
+
+	signal      Signal
+	guessedGRPC bool     // neither a variable nor the port chose the protocol
+	secrets     []string // what to redact, beside the headers' values
 }
 
 func (e Endpoint) String() string {
@@ -60,8 +65,8 @@ func (e Endpoint) String() string {
 }
 
 // Resolve reads the OTEL_EXPORTER_OTLP_* variables for a signal. The override, if
-// not empty, is a URL or host:port that replaces their endpoint. Resolve connects
-// to nothing.
+// not empty, is a URL or host:port that replaces their endpoint. Only a bad override
+// is an error. Resolve connects to nothing.
 func Resolve(signal Signal, override string) (Endpoint, error) {
 	env := environment{signal: signal}
 	e := Endpoint{
@@ -69,37 +74,36 @@ func Resolve(signal Signal, override string) (Endpoint, error) {
 		Headers:  env.headers(),
 		Gzip:     env.gzip(),
 		Timeout:  env.timeout(),
+		signal:   signal,
 	}
 	certificates := env.certificates()
 	insecure, insecureSet := env.insecure()
-	if env.err != nil {
-		return Endpoint{}, env.err
-	}
 
-	source, address := env.lookup("ENDPOINT")
-	exactPath := source == env.specific("ENDPOINT")
+	var u *url.URL
+	var exactPath bool
 	if override != "" {
-		source, address, exactPath = "the endpoint", override, false
-	}
-	if address == "" {
-		address, e.IsDefault = "localhost", true
-	}
-	u, err := parseAddress(address)
-	if err != nil {
-		// The address is not shown: a password in a malformed URL cannot be found.
-		return Endpoint{}, fmt.Errorf("%s %w: write it as http://host:port, https://host:port or host:port", source, err)
+		var err error
+		if u, err = parseAddress(override); err != nil {
+			return Endpoint{}, fmt.Errorf("the endpoint %w", err)
+		}
+	} else if u, exactPath = env.address(); u == nil {
+		u, e.IsDefault = &url.URL{Host: "localhost"}, true
 	}
 
 	grpcOnly := u.Scheme == "unix" || u.Scheme == "dns"
-	if e.Protocol == "" {
-		e.Protocol = GRPC
-		if !grpcOnly && (strings.Trim(u.Path, "/") != "" || u.Port() == httpPort) {
-			e.Protocol = HTTPProtobuf
+	switch {
+	case grpcOnly:
+		if e.Protocol != "" && e.Protocol != GRPC {
+			env.Warnf("the protocol %s is ignored, as a %s: address needs the protocol grpc", e.Protocol, u.Scheme)
 		}
+		e.Protocol = GRPC
+	case e.Protocol != "":
+	case strings.Trim(u.Path, "/") != "" || u.Port() == httpPort:
+		e.Protocol = HTTPProtobuf
+	default:
+		e.Protocol, e.guessedGRPC = GRPC, !strings.HasSuffix(hostPort(u, grpcPort), ":"+grpcPort)
 	}
-	if grpcOnly && e.Protocol != GRPC {
-		return Endpoint{}, fmt.Errorf("%s is a %s: address, which needs the protocol grpc, not %s", source, u.Scheme, e.Protocol)
-	}
+	e.Warnings = env.Warnings
 
 	secure := u.Scheme == "https"
 	if !secure && u.Scheme != "http" {
@@ -126,30 +130,34 @@ func Resolve(signal Signal, override string) (Endpoint, error) {
 	return e, nil
 }
 
-// parseAddress leaves the scheme empty if there is none.
+// parseAddress leaves the scheme empty if there is none. Its error does not show the
+// address, since a password cannot be found and removed in a malformed URL.
 func parseAddress(address string) (*url.URL, error) {
+	bad := func(fault string) (*url.URL, error) {
+		return nil, errors.New(fault + ": write it as http://host:port, https://host:port or host:port")
+	}
 	if !strings.Contains(address, "://") && !strings.HasPrefix(address, "unix:") {
 		address = "//" + address
 	}
 	u, err := url.Parse(address)
 	if err != nil {
-		return nil, errors.New("is not a valid address")
+		return bad("is not a valid address")
 	}
 	switch u.Scheme {
 	case "unix", "dns":
 		return u, nil
 	case "", "http", "https":
 	default:
-		return nil, errors.New("has an unknown scheme")
+		return bad("has an unknown scheme")
 	}
 	if u.Hostname() == "" {
-		return nil, errors.New("has no host")
+		return bad("has no host")
 	}
 	if _, err := strconv.Atoi(u.Host); err == nil {
-		return nil, errors.New("has a port but no host")
+		return bad("has a port but no host")
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
-		return nil, errors.New("has a port that is out of range")
+		return bad("has a port that is out of range")
 	}
 	return u, nil
 }

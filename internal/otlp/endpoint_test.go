@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -74,41 +75,71 @@ func TestResolveSettings(t *testing.T) {
 		t.Errorf("got %#v\n%s", e, diff)
 	}
 	const echo, redacted = `key a b+c==, tenant 7, "pw", bWU6cHc= on port 4317`, `key ***, tenant ***, "***", *** on port 4317`
-	if got := e.Redact(echo); got != redacted {
+	if got := e.redact(echo); got != redacted {
 		t.Errorf("Redact gave %s", got)
 	}
 }
 
-func TestBadConfiguration(t *testing.T) {
+func TestABadVariableGetsAWarningAndTheDefault(t *testing.T) {
 	junk := filepath.Join(t.TempDir(), "junk.pem")
 	noError(t, os.WriteFile(junk, []byte("secret"), 0o600))
 	for want, settings := range map[string][]string{
-		`_PROTOCOL is "http": it must be grpc or`:  {"PROTOCOL=http"},
-		`_TRACES_COMPRESSION is "zstd"`:            {"TRACES_COMPRESSION=zstd"},
-		"number of milliseconds":                   {"TIMEOUT=10s"},
-		"must be true or false":                    {"INSECURE=yes"},
-		"entry 2 of OTEL_EXPORTER_OTLP_HEADERS is": {"HEADERS=a=b,Authorization: Bearer secret=="},
-		"begins no escape":                         {"HEADERS=a=secret%"},
-		"not printable":                            {"HEADERS=a=secret%0Ab:c"},
-		"_ENDPOINT is not a valid address":         {"ENDPOINT=https://me:secret/x@c.test"},
-		"unknown scheme":                           {"ENDPOINT=ftp://me:secret@c.test"},
-		"has no host":                              {"ENDPOINT=http://:4317"},
-		"a port but no host":                       {"ENDPOINT=4317"},
-		"out of range":                             {"ENDPOINT=c.test:99999"},
-		"needs the protocol grpc":                  {"ENDPOINT=unix:///s", "PROTOCOL=http/json"},
-		"cannot be read":                           {"CERTIFICATE=" + junk + ".missing"},
-		"no PEM certificate":                       {"CERTIFICATE=" + junk},
-		"must be set together":                     {"CLIENT_KEY=" + junk},
-		"must be the path":                         {"CLIENT_KEY=-----BEGIN secret"},
-		"a certificate and its key":                {"CLIENT_CERTIFICATE=" + junk, "CLIENT_KEY=" + junk},
+		`_PROTOCOL is ignored, as it is "http": it must be grpc or`: {"PROTOCOL=http"},
+		`_TRACES_COMPRESSION is ignored`:                            {"TRACES_COMPRESSION=zstd"},
+		"number of milliseconds":                                    {"TIMEOUT=10s"},
+		"must be true or false":                                     {"INSECURE=yes"},
+		"entry 2 of OTEL_EXPORTER_OTLP_HEADERS is":                  {"HEADERS=a=b,Authorization: Bearer secret=="},
+		"begins no escape":                                          {"HEADERS=a=secret%"},
+		"not printable":                                             {"HEADERS=a=secret%0Ab:c"},
+		"is not a valid address":                                    {"ENDPOINT=https://me:secret/x@c.test"},
+		"unknown scheme":                                            {"ENDPOINT=ftp://me:secret@c.test"},
+		"has no host":                                               {"ENDPOINT=http://:4317"},
+		"a port but no host":                                        {"ENDPOINT=4317"},
+		"out of range":                                              {"ENDPOINT=c.test:99999"},
+		"needs the protocol grpc":                                   {"ENDPOINT=unix:///s", "PROTOCOL=http/json"},
+		"cannot be read":                                            {"CERTIFICATE=" + junk + ".missing"},
+		"no PEM certificate":                                        {"CERTIFICATE=" + junk},
+		"must be set together":                                      {"CLIENT_KEY=" + junk},
+		"must be the path":                                          {"CLIENT_KEY=-----BEGIN secret"},
+		"a certificate and its key":                                 {"CLIENT_CERTIFICATE=" + junk, "CLIENT_KEY=" + junk},
 	} {
 		t.Run(want, func(t *testing.T) {
 			setenv(t, settings...)
-			_, err := Resolve(Traces, "")
-			if wantError(t, err, want); strings.Contains(err.Error(), "secret") {
-				t.Errorf("a secret shows: %v", err)
+			e, err := Resolve(Traces, "")
+			noError(t, err)
+			warning := errors.Join(e.Warnings...)
+			if wantError(t, warning, want, "ignored"); strings.Contains(warning.Error(), "secret") {
+				t.Errorf("a secret shows: %v", warning)
+			}
+			if e.Protocol != GRPC || e.Gzip || e.Timeout != defaultTimeout || strings.Contains(fmt.Sprint(e.Headers), "secret") ||
+				e.IsDefault != (e.Target != "unix:///s") {
+				t.Errorf("got %#v", e)
+			}
+			if namesCertificate := strings.HasPrefix(settings[0], "C"); (e.TLS != nil) != namesCertificate {
+				t.Errorf("TLS is %v", e.TLS)
 			}
 		})
+	}
+}
+
+func TestABadVariableLeavesTheOthersInForce(t *testing.T) {
+	setenv(t, "TRACES_TIMEOUT=10s", "TIMEOUT=250", "HEADERS=broken,tenant=7")
+	if e := must(Resolve(Traces, "")); e.Timeout != 250*time.Millisecond || e.Headers["tenant"] != "7" || len(e.Warnings) != 2 {
+		t.Errorf("got %#v", e)
+	}
+	_, err := Resolve(Traces, "ftp://c.test")
+	wantError(t, err, "the endpoint has an unknown scheme")
+}
+
+func TestSelected(t *testing.T) {
+	for value, want := range map[string]struct {
+		selected bool
+		warnings int
+	}{"": {true, 0}, "OTLP": {true, 0}, "console, otlp": {true, 0}, "None": {false, 0}, "zipkin": {false, 1}, "pigeon": {true, 1}} {
+		t.Setenv("OTEL_TRACES_EXPORTER", value)
+		if selected, warnings := Selected(Traces); selected != want.selected || len(warnings) != want.warnings {
+			t.Errorf("%q gives %v, with %v", value, selected, warnings)
+		}
 	}
 }
 

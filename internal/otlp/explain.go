@@ -17,6 +17,7 @@ const (
 	remedyProtocol    = "Check the endpoint's port and path, and OTEL_EXPORTER_OTLP_PROTOCOL: gRPC is usually on port 4317, and HTTP on 4318."
 	remedyCredentials = "Check the credentials in OTEL_EXPORTER_OTLP_HEADERS."
 	remedyLogs        = "See the backend's log."
+	remedyHTTP        = "otelgpu tried gRPC; if this endpoint takes OTLP over HTTP, set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf."
 	remedyLoad        = "Check the backend's health and load."
 )
 
@@ -46,16 +47,28 @@ var connectionFaults = []struct {
 // sizeComplaint matches how the common servers refuse a message over their limit.
 var sizeComplaint = regexp.MustCompile(`(?i)larger than max|(message|body|length|entity) too large|exceeds (the )?maximum`)
 
-// fail words a failure. Text from the backend or the network goes in detail.
+// items names what the endpoint's signal is made of.
+func (e Endpoint) items() string {
+	if e.signal == Metrics {
+		return "data points"
+	}
+	return "spans"
+}
+
+// fail describes a failure. Text from the backend or the network goes in detail.
 func (e Endpoint) fail(kind failureKind, cause, detail, remedy string) *failure {
-	cause = fmt.Sprintf("cannot export to %s: %s", e, cause)
-	if detail = e.Redact(detail); detail != "" {
+	verb := "export"
+	if e.signal == Metrics {
+		verb = "export metrics"
+	}
+	cause = fmt.Sprintf("cannot %s to %s: %s", verb, e, cause)
+	if detail = e.redact(detail); detail != "" {
 		cause += " (" + detail + ")"
 	}
 	return &failure{kind: kind, error: &Error{cause, remedy}}
 }
 
-// unreachable words a failure that may have come before any answer.
+// unreachable describes a failure that may have come before any answer.
 func (e Endpoint) unreachable(detail string) *failure {
 	for _, fault := range connectionFaults {
 		if at := fault.pattern.FindStringIndex(detail); at != nil {
@@ -71,7 +84,7 @@ func (e Endpoint) noAnswer() *failure {
 }
 
 func (e Endpoint) throttled(detail string) *failure {
-	return e.fail(transient, "it asks for fewer spans", detail, "Raise its quota, lower the detail, or sample fewer requests.")
+	return e.fail(transient, "it asks for fewer "+e.items(), detail, "Raise its quota, lower the detail, or sample fewer requests.")
 }
 
 func (e Endpoint) overLimit(detail string) *failure {
@@ -83,23 +96,31 @@ func (e Endpoint) unauthorised(detail string) *failure {
 }
 
 func (e Endpoint) notOTLP(detail string) *failure {
-	return e.fail(refused, "it takes no OTLP traces there", detail, remedyProtocol)
-}
-
-// partly returns nil unless the backend rejected some spans.
-func (e Endpoint) partly(p *coltracepb.ExportTracePartialSuccess) *failure {
-	if p.GetRejectedSpans() <= 0 {
-		return nil
-	}
-	f := e.fail(partial, fmt.Sprintf("it rejected %d spans of a request", p.RejectedSpans), p.ErrorMessage,
-		"Check its quotas and its limit on the size of a trace.")
-	f.rejected = uint64(p.RejectedSpans)
+	f := e.fail(refused, "it takes no OTLP "+string(e.signal)+" there", detail, remedyProtocol)
+	f.unsupported = true
 	return f
 }
 
-// Redact makes text from a backend fit for a log: one short line, with none of
+// partialSuccess returns nil unless the backend rejected something or gave a warning.
+// The reply to metrics has the same wire format as that to traces, so one type reads both.
+func (e Endpoint) partialSuccess(reply *coltracepb.ExportTraceServiceResponse) *failure {
+	rejected, message := reply.GetPartialSuccess().GetRejectedSpans(), reply.GetPartialSuccess().GetErrorMessage()
+	if rejected > 0 {
+		f := e.fail(partial, fmt.Sprintf("it rejected %d %s of a request", rejected, e.items()), message,
+			"Check its quotas and limits, such as that on the size of a trace.")
+		f.rejected = uint64(rejected)
+		return f
+	}
+	if message == "" {
+		return nil
+	}
+	cause := fmt.Sprintf("%s took the %s, with a warning (%s)", e, e.items(), e.redact(message))
+	return &failure{kind: warning, error: &Error{cause, "See the backend's documentation."}}
+}
+
+// redact makes text from a backend fit for a log: one short line, with none of
 // the endpoint's credentials, which backends like to echo.
-func (e Endpoint) Redact(text string) string {
+func (e Endpoint) redact(text string) string {
 	secrets := slices.Clone(e.secrets)
 	for _, value := range e.Headers {
 		secrets = append(secrets, value)

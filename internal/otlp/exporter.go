@@ -16,13 +16,10 @@ import (
 // Defaults of Options.
 const (
 	DefaultQueueBytes = 32 << 20
-	DefaultPatience   = 30 * time.Second
+	DefaultRetryTime  = 30 * time.Second
 
-	// A blocking exporter only needs to keep its sender busy.
+	// A blocking exporter only needs to keep one request ready.
 	blockingQueueBytes = 4 << 20
-
-	// Few spans are larger.
-	usualSpanBytes = 3 << 10
 )
 
 // Options adjusts an Exporter. The zero value is fine.
@@ -31,16 +28,20 @@ type Options struct {
 	// default is 32 MiB when live, and 4 MiB when blocking; the least is 256 KiB.
 	QueueBytes int
 
-	// Patience is how long a blocking exporter retries a request, not counting up to
+	// RetryTime is how long a blocking exporter retries a request, not counting up to
 	// five minutes of pauses that the backend asks for. The default is 30 s.
-	Patience time.Duration
+	RetryTime time.Duration
 
-	// OnError hears of the first problem at once, and then of at most one a minute.
-	// It runs on a goroutine of its own, and may call the Exporter.
+	// Limits bounds each span. The default is what ReadLimits gives with no variable set.
+	Limits *Limits
+
+	// OnError hears of the first problem at once, and then of at most one a minute. The
+	// same goes for the backend's warnings. It runs on a goroutine of its own, and may
+	// call the Exporter.
 	OnError func(error)
 }
 
-// Stats is the books of an Exporter, in spans. At every moment,
+// Stats counts an Exporter's spans. At every moment,
 // Made = Delivered + Rejected + Dropped + Queued.
 type Stats struct {
 	Made, Delivered, Rejected, Dropped, Queued uint64
@@ -51,17 +52,18 @@ type Stats struct {
 }
 
 // An Exporter queues spans and sends them to a Destination, which it owns. It is
-// safe for concurrent use.
+// safe for concurrent use, and never holds its mutex while it sends or calls back.
 type Exporter struct {
-	dest      Destination
-	blocking  bool
-	patience  time.Duration   // zero: for ever
-	interrupt context.Context // its end makes the exporter give up
+	dest          Destination
+	traits        traits
+	blocking      bool
+	maxDeliveries int
+	retryTime     time.Duration   // zero means for ever
+	interrupt     context.Context // its end makes the exporter give up
 
 	sending     context.Context // ends when the exporter stops
 	stopSending context.CancelFunc
-	wake        chan struct{} // tells the sender to look at the queue
-	hurry       chan struct{} // cuts the sender's back-off short
+	wake        chan struct{} // tells the dispatcher to look at the queue
 	closeDest   sync.Once
 	closed      chan struct{} // closed once the destination is
 
@@ -70,48 +72,64 @@ type Exporter struct {
 	encoder  encoder
 	queue    queue
 	stats    Stats
-	reporter reporter
-	flushTo  uint64 // blocks up to this number leave without waiting for more
-	excused  uint64 // how many lost spans a Flush has reported
-	closing  bool   // Shutdown has begun
-	stopped  bool   // nothing is queued, and nothing will be
-	err      error  // why it stopped early
+
+	deliveries  int           // how many are running
+	retrying    int           // how many of those have had to retry
+	flushTo     uint64        // blocks up to this number leave without waiting for more
+	flushed     chan struct{} // closed and replaced by each Flush, to cut back-offs short
+	shrunkBytes int           // limits requests until shrunkUntil
+	shrunkUntil time.Time
+
+	problems, warnings reporter
+	lastWarning        string
+	reportedLost       uint64 // how many lost spans a Flush has reported
+
+	closing bool  // Shutdown has begun
+	stopped bool  // nothing is queued, and nothing will be
+	err     error // why it stopped early
 }
 
 // NewLive returns an exporter whose Add never waits. It retries for as long as an
 // outage lasts. When its queue is full it gives up detail, then Essential spans.
 func NewLive(dest Destination, opts Options) *Exporter {
-	e := newExporter(dest, cmp.Or(opts.QueueBytes, DefaultQueueBytes), opts.OnError)
-	go e.run()
+	e := newExporter(dest, cmp.Or(opts.QueueBytes, DefaultQueueBytes), opts)
+	if e.traits.concurrent { // One request at a time cannot keep up with a distant backend.
+		e.maxDeliveries = e.queue.maxInFlightBytes() / e.queue.takeBytes
+	}
+	go e.dispatch()
 	return e
 }
 
 // NewBlocking returns an exporter whose Add waits for room, and which keeps spans
 // in order. It gives up, as Err then tells, when ctx ends, when the destination
-// fails for good, or when an attempt fails and opts.Patience has run out.
+// fails for good, or when an attempt fails and opts.RetryTime has run out.
 func NewBlocking(ctx context.Context, dest Destination, opts Options) *Exporter {
-	e := newExporter(dest, cmp.Or(opts.QueueBytes, blockingQueueBytes), opts.OnError)
+	e := newExporter(dest, cmp.Or(opts.QueueBytes, blockingQueueBytes), opts)
 	e.blocking, e.interrupt = true, ctx
-	if !dest.traits().local {
-		e.patience = cmp.Or(opts.Patience, DefaultPatience)
+	if !e.traits.local {
+		e.retryTime = cmp.Or(opts.RetryTime, DefaultRetryTime)
 	}
-	forget := context.AfterFunc(ctx, e.heedInterrupt)
+	forget := context.AfterFunc(ctx, e.stopIfInterrupted)
 	context.AfterFunc(e.sending, func() { forget() })
-	go e.run()
+	go e.dispatch()
 	return e
 }
 
-func newExporter(dest Destination, queueBytes int, onError func(error)) *Exporter {
+func newExporter(dest Destination, queueBytes int, opts Options) *Exporter {
 	e := &Exporter{
-		dest:      dest,
-		interrupt: context.Background(),
-		wake:      make(chan struct{}, 1),
-		hurry:     make(chan struct{}, 1),
-		closed:    make(chan struct{}),
-		queue:     newQueue(queueBytes, dest.traits().requestBytes),
-		stats:     Stats{Anomalies: anomaly.Counts{}},
-		reporter:  reporter{callback: onError},
+		dest:          dest,
+		traits:        dest.traits(),
+		maxDeliveries: 1,
+		interrupt:     context.Background(),
+		wake:          make(chan struct{}, 1),
+		flushed:       make(chan struct{}),
+		closed:        make(chan struct{}),
+		queue:         newQueue(queueBytes, dest.traits().requestBytes),
+		stats:         Stats{Anomalies: anomaly.Counts{}},
+		problems:      reporter{callback: opts.OnError},
+		warnings:      reporter{callback: opts.OnError},
 	}
+	e.encoder.limits = *cmp.Or(opts.Limits, &defaultLimits)
 	e.progress = sync.NewCond(&e.mu)
 	e.sending, e.stopSending = context.WithCancel(context.Background())
 	return e
@@ -132,38 +150,34 @@ func (e *Exporter) Add(s *spanmap.Span) {
 
 // enqueue returns the reason if s must be dropped.
 func (e *Exporter) enqueue(s *spanmap.Span) anomaly.Reason {
-	lane := detail
+	p := detail
 	if s.Essential && !e.blocking {
-		lane = essential
+		p = essential
 	}
 	for !e.closing && !e.stopped {
 		// The encoder's buffer is shared, so a span that had to wait is encoded again.
-		from, data := e.encoder.origin(s.Resource), e.queue.spare(lane)
-		if cap(data) >= usualSpanBytes {
-			data = e.encoder.appendSpan(data, s) // where it will lie, which saves a copy
-		} else {
-			data = e.encoder.span(s)
-		}
-		if len(data)+from.overhead > maxRequestBytes || len(data) > e.queue.capacity/2 {
+		span := e.encoder.encode(e.queue.spare(p), s)
+		size := len(span.data)
+		if size+span.from.overhead > maxRequestBytes || size > e.queue.capacity/2 {
 			return anomaly.SpanTooLarge
 		}
-		if e.queue.extend(lane, from, data) {
+		if e.queue.extend(p, span) {
 			return ""
 		}
-		for lane == essential && !e.queue.hasRoom(len(data)) && e.queue.hasDetail() {
+		for p == essential && !e.queue.hasRoom(size) && e.queue.hasDetail() {
 			evicted := e.queue.evictDetail()
 			e.stats.Queued -= evicted
 			e.drop(anomaly.QueueFull, evicted)
 		}
 		switch {
-		case e.queue.hasRoom(len(data)):
-			if e.queue.grow(lane, from, data) {
+		case e.queue.hasRoom(size):
+			if e.queue.grow(p, span) {
 				signal(e.wake)
 			}
 			return ""
 		case e.blocking:
 			e.progress.Wait()
-		case lane == essential:
+		case p == essential:
 			return anomaly.QueueFullEssential
 		default:
 			return anomaly.QueueFull
@@ -175,12 +189,12 @@ func (e *Exporter) enqueue(s *spanmap.Span) anomaly.Reason {
 func (e *Exporter) drop(reason anomaly.Reason, spans uint64) {
 	e.stats.Dropped += spans
 	e.stats.Anomalies.Add(reason, spans)
-	if !e.stopped && !e.closing && e.reporter.due() {
-		e.reporter.report(errors.New(reason.Describe(e.stats.Anomalies[string(reason)])))
+	if !e.stopped && !e.closing && e.problems.due() {
+		e.problems.report(errors.New(reason.Describe(e.stats.Anomalies[string(reason)])))
 	}
 }
 
-// Stats returns the books.
+// Stats returns the counts so far.
 func (e *Exporter) Stats() Stats {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -193,7 +207,7 @@ func (e *Exporter) Stats() Stats {
 // Err returns why the exporter gave up, or nil. From then on Add only counts, so
 // an import should stop, and call Shutdown to learn how much was delivered.
 func (e *Exporter) Err() error {
-	e.heedInterrupt()
+	e.stopIfInterrupted()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.err
@@ -208,7 +222,7 @@ func (e *Exporter) Flush(ctx context.Context) error {
 	if err := e.drain(ctx); err != nil {
 		return fmt.Errorf("%d spans are still queued: %w", e.stats.Queued, err)
 	}
-	return e.verdict()
+	return e.lossError()
 }
 
 // Shutdown sends what is queued, and closes the destination: a file takes its
@@ -216,7 +230,7 @@ func (e *Exporter) Flush(ctx context.Context) error {
 // says how much was delivered, if the exporter gave up or if spans were lost
 // since the last Flush. It may be called again.
 func (e *Exporter) Shutdown(ctx context.Context) error {
-	e.heedInterrupt()
+	e.stopIfInterrupted()
 	e.mu.Lock()
 	e.closing = true
 	e.progress.Broadcast()
@@ -227,9 +241,10 @@ func (e *Exporter) Shutdown(ctx context.Context) error {
 	e.mu.Unlock()
 
 	err := e.close(ctx)
+	awaitCallbacks(ctx, &e.problems, &e.warnings)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return cmp.Or(e.verdict(), err)
+	return cmp.Or(e.lossError(), err)
 }
 
 // Abort drops what is queued and discards an unfinished file, for a run that has
@@ -243,7 +258,8 @@ func (e *Exporter) drain(ctx context.Context) error {
 	last := e.queue.newest
 	e.flushTo = last
 	signal(e.wake)
-	signal(e.hurry)
+	close(e.flushed)
+	e.flushed = make(chan struct{})
 	defer context.AfterFunc(ctx, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -265,22 +281,22 @@ func (e *Exporter) withLastError(err error) error {
 	return fmt.Errorf("%w; the last failure: %w", err, e.stats.LastError)
 }
 
-// verdict returns the error of Flush and Shutdown.
-func (e *Exporter) verdict() error {
+// lossError returns the error of Flush and Shutdown.
+func (e *Exporter) lossError() error {
 	lost, cause := e.stats.Rejected+e.stats.Dropped, e.err
-	if cause == nil && lost > e.excused {
+	if cause == nil && lost > e.reportedLost {
 		cause = e.withLastError(fmt.Errorf("the rest were lost (%s)", listReasons(e.stats.Anomalies)))
 	}
-	e.excused = lost
+	e.reportedLost = lost
 	if cause == nil {
 		return nil
 	}
 	return fmt.Errorf("delivered %d of %d spans: %w", e.stats.Delivered, e.stats.Made, cause)
 }
 
-// heedInterrupt runs when the context of a blocking exporter ends. That is on
-// another goroutine, and may be too late to keep Shutdown from committing a file.
-func (e *Exporter) heedInterrupt() {
+// stopIfInterrupted runs on a goroutine of its own when the context of a blocking exporter
+// ends. Shutdown calls it too, or it could commit a file before that goroutine has run.
+func (e *Exporter) stopIfInterrupted() {
 	if e.interrupt.Err() != nil {
 		e.giveUp(anomaly.ExportAbandoned, context.Cause(e.interrupt))
 	}
@@ -290,12 +306,12 @@ func (e *Exporter) giveUp(reason anomaly.Reason, cause error) {
 	e.mu.Lock()
 	e.stop(reason, cause)
 	e.mu.Unlock()
-	// No time is allowed: this only starts the closing.
+	// The context has ended, so this starts the closing without waiting for it.
 	_ = e.close(e.sending)
 }
 
-// stop closes the books. It does not wait for the sender, which may be stuck in
-// somebody else's code; whatever that achieves later is ignored.
+// stop drops what is queued, and so makes the counts final. It does not wait for
+// deliveries, which may be stuck in somebody else's code; what they achieve is ignored.
 func (e *Exporter) stop(reason anomaly.Reason, cause error) {
 	if e.stopped {
 		return
@@ -315,7 +331,7 @@ func (e *Exporter) stop(reason anomaly.Reason, cause error) {
 // before anybody can learn of it and exit, and its spans go with it.
 func (e *Exporter) fail(reason anomaly.Reason, cause error) {
 	e.err = cause
-	if discard := e.dest.traits().discard; discard != nil {
+	if discard := e.traits.discard; discard != nil {
 		discard()
 		e.drop(reason, e.stats.Delivered)
 		e.stats.Delivered = 0

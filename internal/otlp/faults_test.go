@@ -35,7 +35,7 @@ func TestBackendDownAtStart(t *testing.T) {
 
 		noError(t, r.Restart())
 		noError(t, e.Shutdown(patient(t)))
-		wantBooks(t, e, 300, 0, 0)
+		wantCounts(t, e, 300, 0, 0)
 		wantAll(t, r, 300)
 		if len(heard) > 0 {
 			t.Errorf("the callback was called %d more times", len(heard))
@@ -62,7 +62,7 @@ func TestBackendKilledMidwayAndRestarted(t *testing.T) {
 		noError(t, r.Restart())
 		eventually(t, "delivery without a Flush", func() bool { return e.Stats().Queued == 0 })
 		noError(t, e.Shutdown(patient(t)))
-		wantBooks(t, e, 300, 0, 0)
+		wantCounts(t, e, 300, 0, 0)
 		wantAll(t, r, 300)
 	}
 }
@@ -73,7 +73,7 @@ func TestImportWaitsForSlowBackend(t *testing.T) {
 		e := blocking(t, endpoint, Options{QueueBytes: smallQueue})
 		addBulky(e, 0, 600)
 		noError(t, e.Shutdown(patient(t)))
-		wantBooks(t, e, 600, 0, 0)
+		wantCounts(t, e, 600, 0, 0)
 		for i, s := range r.Spans() {
 			if s.SpanID != spanID(i).String() {
 				t.Fatalf("span %d is %s", i, s.SpanID)
@@ -145,7 +145,7 @@ func TestHungBackend(t *testing.T) {
 			}
 		}
 		e.Add(bulky(50))
-		wantBooks(t, e, 0, 0, 51)
+		wantCounts(t, e, 0, 0, 51)
 	})
 }
 
@@ -158,7 +158,7 @@ func TestTimeoutIsRetried(t *testing.T) {
 		wantError(t, awaitFailure(t, e), "did not answer in time", "OTEL_EXPORTER_OTLP_TIMEOUT")
 		r.SetFaults(otlptest.Faults{})
 		noError(t, e.Shutdown(patient(t)))
-		wantBooks(t, e, 5, 0, 0)
+		wantCounts(t, e, 5, 0, 0)
 		wantAll(t, r, 5)
 	})
 }
@@ -171,7 +171,7 @@ func TestThrottlingIsObeyed(t *testing.T) {
 		wantError(t, awaitFailure(t, e), "asks for fewer spans")
 		r.SetFaults(otlptest.Faults{})
 		noError(t, e.Shutdown(patient(t)))
-		wantBooks(t, e, 10, 0, 0)
+		wantCounts(t, e, 10, 0, 0)
 		if requests := r.Requests(); requests[1].Time.Sub(requests[0].Time) < time.Second {
 			t.Errorf("retried after %v", requests[1].Time.Sub(requests[0].Time))
 		}
@@ -186,7 +186,7 @@ func TestPartialSuccess(t *testing.T) {
 		err := e.Shutdown(patient(t))
 		accepted := uint64(len(r.Spans()))
 		wantError(t, err, fmt.Sprintf("delivered %d of 100 spans", accepted), "backend_rejected", "over quota")
-		wantBooks(t, e, accepted, 100-accepted, 0)
+		wantCounts(t, e, accepted, 100-accepted, 0)
 	})
 }
 
@@ -199,7 +199,7 @@ func TestPermanentErrorCostsOneRequest(t *testing.T) {
 		r.SetFaults(otlptest.Faults{})
 		e.Add(bulky(1))
 		noError(t, e.Shutdown(patient(t)))
-		wantBooks(t, e, 1, 0, 1)
+		wantCounts(t, e, 1, 0, 1)
 		if n := len(r.Requests()); n != 2 {
 			t.Errorf("%d requests", n)
 		}
@@ -217,7 +217,7 @@ func TestBadTokenEndsAnImport(t *testing.T) {
 		if wantError(t, err, "delivered 0 of 1000 spans", "OTEL_EXPORTER_OTLP_HEADERS", "***"); strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the token shows: %v", err)
 		}
-		wantBooks(t, e, 0, 0, 1000)
+		wantCounts(t, e, 0, 0, 1000)
 	})
 }
 
@@ -231,7 +231,7 @@ func TestSmallerMessageLimit(t *testing.T) {
 		e.Add(giant)
 		addBulky(e, 100, 200)
 		wantError(t, e.Shutdown(patient(t)), "span_too_large: 1")
-		wantBooks(t, e, 200, 0, 1)
+		wantCounts(t, e, 200, 0, 1)
 		wantAll(t, r, 200)
 	})
 }
@@ -247,42 +247,42 @@ func TestRequestsStayUnder4MiB(t *testing.T) {
 	}
 	addBulky(e, 2, 5000)
 	wantError(t, e.Shutdown(patient(t)), "span_too_large: 1")
-	wantBooks(t, e, 4999, 0, 1)
+	wantCounts(t, e, 4999, 0, 1)
 	large := 0
 	for _, request := range r.Requests() {
-		if request.Bytes > 2<<20 {
+		if request.Bytes >= 1_000_000 {
 			large++
 		}
 	}
 	if large != 1 || e.Stats().LastError != nil {
-		t.Errorf("%d requests were over 2 MiB; the last error is %v", large, e.Stats().LastError)
+		t.Errorf("%d requests were large; the last error is %v", large, e.Stats().LastError)
 	}
 }
 
-func TestImportLosesPatience(t *testing.T) {
+func TestImportGivesUp(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *otlptest.Receiver, endpoint Endpoint) {
 		r.SetFaults(otlptest.Faults{Hang: true})
 		endpoint.Timeout = 60 * time.Millisecond
-		e := blocking(t, endpoint, Options{QueueBytes: smallQueue, Patience: 100 * time.Millisecond})
+		e := blocking(t, endpoint, Options{QueueBytes: smallQueue, RetryTime: 100 * time.Millisecond})
 		addBulky(e, 0, 1000)
 		wantError(t, e.Shutdown(patient(t)), "delivered 0 of 1000 spans", "in which the backend accepted nothing")
-		wantBooks(t, e, 0, 0, 1000)
+		wantCounts(t, e, 0, 0, 1000)
 	})
 }
 
-func TestPatienceAllowsForTheTimeout(t *testing.T) {
+func TestRetryTimeAllowsForTheTimeout(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *otlptest.Receiver, endpoint Endpoint) {
 		r.SetFaults(otlptest.Faults{Delay: 100 * time.Millisecond})
-		e := blocking(t, endpoint, Options{Patience: time.Millisecond})
+		e := blocking(t, endpoint, Options{RetryTime: time.Millisecond})
 		addBulky(e, 0, 10)
 		noError(t, e.Shutdown(patient(t)))
 	})
 }
 
-func TestPatienceAllowsForPausesThatAreAskedFor(t *testing.T) {
+func TestRetryTimeAllowsForPausesThatAreAskedFor(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *otlptest.Receiver, endpoint Endpoint) {
 		r.SetFaults(otlptest.Faults{Code: codes.ResourceExhausted, RetryAfter: 2 * time.Second})
-		e := blocking(t, endpoint, Options{Patience: 1500 * time.Millisecond})
+		e := blocking(t, endpoint, Options{RetryTime: 1500 * time.Millisecond})
 		addBulky(e, 0, 10)
 		eventually(t, "a second attempt", func() bool { return len(r.Requests()) > 1 || e.Err() != nil })
 		r.SetFaults(otlptest.Faults{})
@@ -297,8 +297,8 @@ type throttler struct{ pause time.Duration }
 func (throttler) traits() traits              { return traits{requestBytes: 1 << 20} }
 func (throttler) close(context.Context) error { return nil }
 
-func (d throttler) send(context.Context, batch) *failure {
-	return &failure{error: errors.New("not now"), retryAfter: d.pause}
+func (d throttler) send(context.Context, batch) (bool, *failure) {
+	return false, &failure{error: errors.New("not now"), retryAfter: d.pause}
 }
 
 func TestEndlessThrottlingEndsAnImport(t *testing.T) {
@@ -307,7 +307,7 @@ func TestEndlessThrottlingEndsAnImport(t *testing.T) {
 			began, e := time.Now(), NewBlocking(t.Context(), throttler{pause}, Options{})
 			e.Add(bulky(0))
 			wantError(t, e.Shutdown(t.Context()), "gave up after 5m")
-			if waited := time.Since(began); waited < maxThrottle || waited > maxThrottle+DefaultPatience {
+			if waited := time.Since(began); waited < maxThrottle || waited > maxThrottle+DefaultRetryTime {
 				t.Errorf("with pauses of %v, it waited %v", pause, waited)
 			}
 		})
@@ -327,7 +327,7 @@ func TestInterruptedImportSaysWhatWasDelivered(t *testing.T) {
 		if wantError(t, err, "delivered 10 of 1000 spans"); !errors.Is(err, context.Canceled) {
 			t.Errorf("Shutdown: %v", err)
 		}
-		wantBooks(t, e, 10, 0, 990)
+		wantCounts(t, e, 10, 0, 990)
 	})
 }
 
@@ -344,7 +344,7 @@ func TestConcurrentUse(t *testing.T) {
 				})
 			}
 			wg.Wait()
-			wantBooks(t, e, 400, 0, 0)
+			wantCounts(t, e, 400, 0, 0)
 		}
 		if n := len(r.Spans()); n != 800 {
 			t.Errorf("%d spans arrived", n)

@@ -31,12 +31,12 @@ func (f *jsonFile) traits() traits {
 	return t
 }
 
-func (f *jsonFile) send(_ context.Context, b batch) *failure {
+func (f *jsonFile) send(_ context.Context, b batch) (inUse bool, _ *failure) {
 	f.line = append(appendJSON(f.line[:0], b), '\n')
 	if _, err := f.out.Write(f.line); err != nil {
-		return &failure{kind: broken, error: err}
+		return false, &failure{kind: broken, error: err}
 	}
-	return nil
+	return false, nil
 }
 
 func (f *jsonFile) close(context.Context) error { return f.out.Commit() }

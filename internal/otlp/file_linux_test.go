@@ -16,7 +16,7 @@ func TestFullDevice(t *testing.T) {
 	if wantError(t, err, "delivered 0 of 1000 spans", "/dev/full"); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("Shutdown: %v", err)
 	}
-	wantBooks(t, e, 0, 0, 1000)
+	wantCounts(t, e, 0, 0, 1000)
 }
 
 // A limit on file size fails a write half-way, as a full disk does. It applies to
@@ -37,7 +37,7 @@ func TestDiskFillsMidway(t *testing.T) {
 	for _, e := range []*Exporter{NewBlocking(t.Context(), must(File(path)), Options{}), NewLive(must(File(path)), Options{})} {
 		addBulky(audited(t, e), 0, 3000)
 		wantError(t, e.Shutdown(patient(t)), "delivered 0 of 3000 spans", "spans.jsonl", "file too large")
-		wantBooks(t, e, 0, 0, 3000)
+		wantCounts(t, e, 0, 0, 3000)
 	}
 	wantUntouched(t, path)
 }

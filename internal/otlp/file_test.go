@@ -23,7 +23,7 @@ func export(t *testing.T, spans ...*spanmap.Span) []byte {
 		noError(t, e.Shutdown(patient(t)))
 	}
 	e.Abort()
-	wantBooks(t, e, uint64(len(spans)), 0, 0)
+	wantCounts(t, e, uint64(len(spans)), 0, 0)
 	return must(os.ReadFile(path))
 }
 
@@ -88,7 +88,7 @@ func TestFailedRunKeepsTheGoodFile(t *testing.T) {
 		}
 		interrupt()
 		wantError(t, e.Shutdown(patient(t)), "delivered 0 of 500 spans", how)
-		wantBooks(t, e, 0, 0, 500)
+		wantCounts(t, e, 0, 0, 500)
 		wantUntouched(t, path)
 	}
 }
@@ -99,5 +99,5 @@ func TestFileThatCannotTakeItsName(t *testing.T) {
 	addBulky(e, 0, 5)
 	noError(t, os.Mkdir(path, 0o755))
 	wantError(t, e.Shutdown(patient(t)), "delivered 0 of 5 spans", "cannot write", "spans.jsonl")
-	wantBooks(t, e, 0, 0, 5)
+	wantCounts(t, e, 0, 0, 5)
 }

@@ -2,8 +2,11 @@ package otlp
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	coltracepb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
@@ -20,21 +23,33 @@ import (
 )
 
 const (
-	userAgent    = "otelgpu"
-	exportMethod = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+	userAgent = "otelgpu"
 
 	// The default of 32 KiB would take a system call for each 50 spans.
 	writeBufferBytes = 256 << 10
 )
 
-// GRPCConn returns an idle connection to a gRPC endpoint. Headers and the timeout
-// are left to each call.
-func (e Endpoint) GRPCConn(opts ...grpc.DialOption) (*grpc.ClientConn, error) {
+var grpcMethods = map[Signal]string{
+	Traces:  "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+	Metrics: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+}
+
+// grpcBackend does not use otlptracegrpc, which would copy the spans once more, and
+// hides the status in errors whose types are internal.
+type grpcBackend struct {
+	Endpoint
+	conn    *grpc.ClientConn
+	headers metadata.MD
+	worked  atomic.Bool // a call has succeeded, so gRPC is the right protocol
+}
+
+func dialGRPC(e Endpoint) (backend, error) {
 	creds := insecure.NewCredentials()
 	if e.TLS != nil {
 		creds = credentials.NewTLS(e.TLS)
 	}
-	opts = append(opts,
+	opts := []grpc.DialOption{
+		grpc.WithWriteBufferSize(writeBufferBytes),
 		grpc.WithTransportCredentials(creds),
 		grpc.WithUserAgent(userAgent),
 		// Timeout also bounds how long sent bytes may go unacknowledged. Without it, Linux holds
@@ -44,7 +59,8 @@ func (e Endpoint) GRPCConn(opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstBackoff, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxBackoff / 2},
 			MinConnectTimeout: 20 * time.Second,
-		}))
+		}),
+	}
 	if e.Gzip {
 		opts = append(opts, grpc.WithDefaultCallOptions(grpc.UseCompressor(gzip.Name)))
 	}
@@ -52,50 +68,53 @@ func (e Endpoint) GRPCConn(opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the endpoint %s: %w", e, err)
 	}
-	return conn, nil
+	return &grpcBackend{Endpoint: e, conn: conn, headers: metadata.New(e.Headers)}, nil
 }
 
-// grpcBackend does not use otlptracegrpc, which would copy the spans once more, and
-// hides the status in errors whose types are internal.
-type grpcBackend struct {
-	endpoint Endpoint
-	conn     *grpc.ClientConn
-	headers  metadata.MD
-	codec    *lendingCodec
+func (g *grpcBackend) traits() traits { return traits{requestBytes: RequestBytes, concurrent: true} }
+
+func (g *grpcBackend) send(ctx context.Context, b batch) (inUse bool, f *failure) {
+	codec := new(zeroCopyCodec)
+	f = g.call(ctx, codec, b.pieces())
+	return codec.inUse(), f
 }
 
-func dialGRPC(e Endpoint) (Destination, error) {
-	conn, err := e.GRPCConn(grpc.WithWriteBufferSize(writeBufferBytes))
-	if err != nil {
-		return nil, err
-	}
-	return &grpcBackend{endpoint: e, conn: conn, headers: metadata.New(e.Headers), codec: new(lendingCodec)}, nil
+func (g *grpcBackend) sendEncoded(ctx context.Context, request []byte) *failure {
+	return g.call(ctx, new(zeroCopyCodec), [][]byte{request})
 }
 
-// A call costs over a hundred allocations, so it should carry a few thousand spans.
-func (g *grpcBackend) traits() traits { return traits{requestBytes: 2 << 20, keptSpans: g.keptSpans} }
-
-func (g *grpcBackend) send(ctx context.Context, b batch) *failure {
-	if g.endpoint.Timeout > 0 {
+func (g *grpcBackend) call(ctx context.Context, codec *zeroCopyCodec, pieces [][]byte) *failure {
+	if g.Timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, g.endpoint.Timeout)
+		ctx, cancel = context.WithTimeout(ctx, g.Timeout)
 		defer cancel()
 	}
 	var reply coltracepb.ExportTraceServiceResponse
-	err := g.conn.Invoke(metadata.NewOutgoingContext(ctx, g.headers), exportMethod, b, &reply, grpc.ForceCodecV2(g.codec))
-	if err != nil {
-		return g.explain(status.Convert(err))
+	err := g.conn.Invoke(metadata.NewOutgoingContext(ctx, g.headers), grpcMethods[g.signal], pieces, &reply, grpc.ForceCodecV2(codec))
+	if err == nil {
+		g.worked.Store(true)
+		return g.partialSuccess(&reply)
 	}
-	return g.endpoint.partly(reply.GetPartialSuccess())
+	s := status.Convert(err)
+	f := g.explain(s)
+	if explained, ok := errors.AsType[*Error](f); ok && g.guessedGRPC && !g.worked.Load() && mayBeHTTP(s) {
+		explained.Remedy = remedyHTTP + " " + explained.Remedy
+	}
+	return f
 }
 
-// keptSpans is true after a call that ended before all of it had been written.
-func (g *grpcBackend) keptSpans() bool {
-	if g.codec.lent.Load() == 0 {
-		return false
+// beforeConnecting matches the failures that say nothing about the server's protocol.
+var beforeConnecting = regexp.MustCompile(`while dialing|name resolver|zero addresses|x509: |tls: `)
+
+// mayBeHTTP reports whether a server of OTLP/HTTP could have caused s. Such servers
+// answer gRPC in many ways: with an error page, by hanging up, or not at all.
+func mayBeHTTP(s *status.Status) bool {
+	switch s.Code() {
+	case codes.Unavailable, codes.DeadlineExceeded:
+		return !beforeConnecting.MatchString(s.Message())
+	default:
+		return strings.Contains(s.Message(), "HTTP") || strings.Contains(s.Message(), "content-type")
 	}
-	g.codec = new(lendingCodec) // What is out may never come back.
-	return true
 }
 
 // explain sorts a status as the OTLP specification does.
@@ -106,7 +125,7 @@ func (g *grpcBackend) explain(s *status.Status) *failure {
 			retry = info
 		}
 	}
-	e, code, text := g.endpoint, s.Code(), s.Message()
+	e, code, text := g.Endpoint, s.Code(), s.Message()
 	var f *failure
 	switch {
 	case code == codes.ResourceExhausted && retry != nil:

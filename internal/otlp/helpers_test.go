@@ -153,7 +153,7 @@ func eachProtocol(t *testing.T, test func(*testing.T, *otlptest.Receiver, Endpoi
 	}
 }
 
-// audited checks, again and again until the test ends, that the books balance and
+// audited checks, again and again until the test ends, that the counts add up and
 // that the queue is within its bound.
 func audited(t *testing.T, e *Exporter) *Exporter {
 	audit := func() bool {
@@ -161,7 +161,7 @@ func audited(t *testing.T, e *Exporter) *Exporter {
 		if s.Made != s.Delivered+s.Rejected+s.Dropped+s.Queued || s.Queued > s.Made ||
 			s.Anomalies.Total(anomaly.Spans) != s.Rejected+s.Dropped ||
 			s.QueuedBytes < 0 || s.QueuedBytes > e.queue.capacity {
-			t.Errorf("the books are wrong: %+v", s)
+			t.Errorf("the counts are wrong: %+v", s)
 			return false
 		}
 		return true
@@ -189,8 +189,8 @@ func blocking(t *testing.T, e Endpoint, opts Options) *Exporter {
 	return audited(t, NewBlocking(patient(t), must(Dial(e)), opts))
 }
 
-// wantBooks checks the books of an exporter with nothing queued.
-func wantBooks(t *testing.T, e *Exporter, delivered, rejected, dropped uint64) {
+// wantCounts checks the counts of an exporter with nothing queued.
+func wantCounts(t *testing.T, e *Exporter, delivered, rejected, dropped uint64) {
 	t.Helper()
 	if s := e.Stats(); s.Delivered != delivered || s.Rejected != rejected || s.Dropped != dropped || s.Queued != 0 || s.QueuedBytes != 0 {
 		t.Fatalf("want %d delivered, %d rejected and %d dropped, got %+v", delivered, rejected, dropped, s)

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 	"time"
 
 	coltracepb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
@@ -27,49 +28,58 @@ const (
 	maxReplyBytes = 4 << 20 // as over gRPC
 )
 
-// HTTPClient returns a client for an HTTP endpoint, with connections of its own:
-// the host may have replaced http.DefaultTransport with one that makes spans.
-func (e Endpoint) HTTPClient() *http.Client {
-	return &http.Client{
+// httpBackend does not use otlptracehttp, which cannot turn encoded spans into
+// JSON, and hides the status and the Retry-After header.
+type httpBackend struct {
+	Endpoint
+	client *http.Client
+}
+
+func newHTTPBackend(e Endpoint) *httpBackend {
+	return &httpBackend{e, &http.Client{
 		Timeout: e.Timeout,
+		// The host may have replaced http.DefaultTransport with one that makes spans.
 		Transport: &http.Transport{
-			Proxy:           http.ProxyFromEnvironment,
-			TLSClientConfig: e.TLS.Clone(),
-			IdleConnTimeout: 90 * time.Second,
+			Proxy:               http.ProxyFromEnvironment,
+			TLSClientConfig:     e.TLS.Clone(),
+			IdleConnTimeout:     90 * time.Second,
+			MaxIdleConnsPerHost: 16, // more than are ever in flight
 		},
 		// A redirect could carry the credentials elsewhere, or turn the POST into a
 		// GET whose success means nothing.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
-// httpBackend does not use otlptracehttp, which cannot turn encoded spans into
-// JSON, and hides the status and the Retry-After header.
-type httpBackend struct {
-	endpoint Endpoint
-	client   *http.Client
-	gzip     *gzip.Writer
-}
-
-func newHTTPBackend(e Endpoint) *httpBackend {
-	h := &httpBackend{endpoint: e, client: e.HTTPClient()}
-	if e.Gzip {
-		h.gzip, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed)
-	}
-	return h
+	}}
 }
 
 func (h *httpBackend) traits() traits {
-	if h.endpoint.Protocol == HTTPJSON {
-		return traits{requestBytes: 512 << 10} // JSON is twice the size, and at worst six times
+	t := traits{requestBytes: RequestBytes, concurrent: true}
+	if h.Protocol == HTTPJSON {
+		t.requestBytes = RequestBytes * 2 / 5 // JSON is usually about twice the size.
 	}
-	return traits{requestBytes: 1 << 20}
+	return t
 }
 
-func (h *httpBackend) send(ctx context.Context, b batch) *failure {
-	req, err := h.request(ctx, b)
+// send makes a new body each time, since the transport may still be reading the last
+// one after an early answer.
+func (h *httpBackend) send(ctx context.Context, b batch) (inUse bool, _ *failure) {
+	if h.Protocol != HTTPJSON {
+		return false, h.sendEncoded(ctx, bytes.Join(b.pieces(), nil))
+	}
+	body := appendJSON(make([]byte, 0, 2*b.size()), b)
+	if len(body) > RequestBytes && b.spans() > 1 { // Escapes can make JSON six times the size.
+		return false, h.overLimit("")
+	}
+	return false, h.post(ctx, typeJSON, body)
+}
+
+func (h *httpBackend) sendEncoded(ctx context.Context, request []byte) *failure {
+	return h.post(ctx, typeProtobuf, request)
+}
+
+func (h *httpBackend) post(ctx context.Context, contentType string, request []byte) *failure {
+	req, err := h.request(ctx, contentType, request)
 	if err != nil {
-		return h.endpoint.fail(refused, "the request could not be made", err.Error(), "Check the endpoint.")
+		return h.fail(refused, "the request could not be made", err.Error(), "Check the endpoint.")
 	}
 	resp, err := h.client.Do(req)
 	if err != nil {
@@ -82,7 +92,7 @@ func (h *httpBackend) send(ctx context.Context, b batch) *failure {
 			return h.unanswered(err)
 		}
 		if len(body) > maxReplyBytes {
-			return h.endpoint.notOTLP("its answer has over 4 MiB")
+			return h.notOTLP("its answer has over 4 MiB")
 		}
 	}
 	return h.explain(resp, body)
@@ -90,43 +100,45 @@ func (h *httpBackend) send(ctx context.Context, b batch) *failure {
 
 func (h *httpBackend) unanswered(err error) *failure {
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
-		return h.endpoint.noAnswer()
+		return h.noAnswer()
 	}
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err // the URL may have a key in its query
 	}
-	return h.endpoint.unreachable(err.Error())
+	return h.unreachable(err.Error())
 }
 
-// request uses a new buffer each time, since the transport may still be reading
-// the last one after an early answer.
-func (h *httpBackend) request(ctx context.Context, b batch) (req *http.Request, err error) {
-	var body []byte
-	contentType := typeProtobuf
-	if h.endpoint.Protocol == HTTPJSON {
-		contentType, body = typeJSON, appendJSON(make([]byte, 0, 2*b.size()), b)
-	} else {
-		body = bytes.Join(b.pieces(), nil)
+var gzipWriters = sync.Pool{New: func() any {
+	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // Only a bad level is an error.
+	return w
+}}
+
+func compress(data []byte) []byte {
+	var packed bytes.Buffer
+	w := gzipWriters.Get().(*gzip.Writer)
+	defer gzipWriters.Put(w)
+	w.Reset(&packed)
+	_, _ = w.Write(data) // A bytes.Buffer cannot fail.
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+func (h *httpBackend) request(ctx context.Context, contentType string, body []byte) (req *http.Request, err error) {
+	if h.Gzip {
+		body = compress(body)
 	}
-	if h.gzip != nil {
-		var packed bytes.Buffer
-		h.gzip.Reset(&packed)
-		_, _ = h.gzip.Write(body) // a bytes.Buffer cannot fail
-		_ = h.gzip.Close()
-		body = packed.Bytes()
-	}
-	if req, err = http.NewRequestWithContext(ctx, http.MethodPost, h.endpoint.Target, bytes.NewReader(body)); err != nil {
+	if req, err = http.NewRequestWithContext(ctx, http.MethodPost, h.Target, bytes.NewReader(body)); err != nil {
 		return nil, err
 	}
 	req.Header.Set("User-Agent", userAgent)
-	for name, value := range h.endpoint.Headers {
+	for name, value := range h.Headers {
 		req.Header.Set(name, value)
 	}
-	if host := h.endpoint.Headers["host"]; host != "" {
+	if host := h.Headers["host"]; host != "" {
 		req.Host = host
 	}
 	req.Header.Set("Content-Type", contentType)
-	if h.gzip != nil {
+	if h.Gzip {
 		req.Header.Set("Content-Encoding", "gzip")
 	}
 	return req, nil
@@ -134,7 +146,7 @@ func (h *httpBackend) request(ctx context.Context, b batch) (req *http.Request, 
 
 // explain sorts an answer as the OTLP specification does.
 func (h *httpBackend) explain(resp *http.Response, body []byte) *failure {
-	e, code := h.endpoint, resp.StatusCode
+	e, code := h.Endpoint, resp.StatusCode
 	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
 	if code/100 == 2 {
 		if mediaType == "text/html" && len(body) > 0 { // such as the port of Jaeger's UI
@@ -142,7 +154,7 @@ func (h *httpBackend) explain(resp *http.Response, body []byte) *failure {
 		}
 		var reply coltracepb.ExportTraceServiceResponse
 		decodeReply(mediaType, body, &reply)
-		return e.partly(reply.GetPartialSuccess())
+		return e.partialSuccess(&reply)
 	}
 
 	text := fmt.Sprintf("HTTP %d", code)
@@ -158,11 +170,12 @@ func (h *httpBackend) explain(resp *http.Response, body []byte) *failure {
 		f = e.overLimit(text)
 	case code == http.StatusTooManyRequests:
 		f = e.throttled(text)
-	case code == http.StatusBadGateway, code == http.StatusServiceUnavailable, code == http.StatusGatewayTimeout, code == http.StatusRequestTimeout:
+	case code == http.StatusBadGateway, code == http.StatusServiceUnavailable, code == http.StatusGatewayTimeout:
 		f = e.fail(transient, "it is unavailable", text, remedyLoad)
 	case code == http.StatusUnauthorized, code == http.StatusForbidden:
 		f = e.unauthorised(text)
-	case code == http.StatusNotFound, code == http.StatusMethodNotAllowed, code == http.StatusUnsupportedMediaType:
+	case code == http.StatusNotFound, code == http.StatusMethodNotAllowed, code == http.StatusUnsupportedMediaType,
+		code == http.StatusNotImplemented:
 		f = e.notOTLP(text)
 	case code/100 == 3:
 		f = e.fail(refused, "it redirects elsewhere", text, "Set the endpoint to the final address.")

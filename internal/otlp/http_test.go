@@ -30,6 +30,8 @@ func TestOddAnswersHideNoRejection(t *testing.T) {
 		"cut short":    {200, typeProtobuf, rejection(100), 10, transient, "unexpected EOF"},
 		"endless":      {200, typeProtobuf, rejection(maxReplyBytes), 0, refused, "over 4 MiB"},
 		"cut refusal":  {403, "text/plain", []byte("no entry"), 6, refused, "(HTTP 403: no)"},
+		"timeout":      {408, "text/plain", nil, 0, refused, "(HTTP 408)"}, // The specification lists the codes to retry.
+		"warning":      {200, typeJSON, []byte(`{"partialSuccess":{"errorMessage":"old SDK"}}`), 0, warning, "with a warning (old SDK)"},
 		"bare refusal": {401, "text/plain", []byte("\n"), 0, refused, "(HTTP 401)"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -40,7 +42,7 @@ func TestOddAnswersHideNoRejection(t *testing.T) {
 				_, _ = w.Write(c.body[:len(c.body)-c.cut])
 			}))
 			defer server.Close()
-			f := newHTTPBackend(Endpoint{Protocol: HTTPProtobuf, Target: server.URL}).send(patient(t), nil)
+			_, f := newHTTPBackend(Endpoint{Protocol: HTTPProtobuf, Target: server.URL}).send(patient(t), nil)
 			if f == nil || f.kind != c.kind || !strings.Contains(f.Error(), c.want) {
 				t.Errorf("got %+v, want %q", f, c.want)
 			}

@@ -59,10 +59,16 @@ func jsonSchema() (span, resource jsonFields) {
 		spanID     = jsonField{`"spanId":`, jsonHex, nil}
 		traceState = jsonField{`"traceState":`, jsonText, nil}
 		name       = jsonField{`"name":`, jsonText, nil}
+		dropped    = jsonField{`"droppedAttributesCount":`, jsonNumber, nil}
 		flags      = jsonField{`"flags":`, jsonNumber, nil}
 	)
-	event := jsonFields{tagEventTime: {`"timeUnixNano":`, jsonInt64, nil}, tagEventName: name, tagEventAttribute: attributes}
-	link := jsonFields{tagTraceID: traceID, tagSpanID: spanID, tagTraceState: traceState, tagLinkAttribute: attributes, tagLinkFlags: flags}
+	event := jsonFields{
+		tagEventTime: {`"timeUnixNano":`, jsonInt64, nil}, tagEventName: name, tagEventAttribute: attributes, tagEventDropped: dropped,
+	}
+	link := jsonFields{
+		tagTraceID: traceID, tagSpanID: spanID, tagTraceState: traceState, tagLinkAttribute: attributes, tagLinkDropped: dropped, tagLinkFlags: flags,
+	}
+	status := jsonFields{tagStatusMessage: {`"message":`, jsonText, nil}, tagStatusCode: {`"code":`, jsonNumber, nil}}
 	span = jsonFields{
 		tagTraceID:       traceID,
 		tagSpanID:        spanID,
@@ -75,8 +81,12 @@ func jsonSchema() (span, resource jsonFields) {
 		tagSpanAttribute: attributes,
 		tagSpanEvent:     {`"events":`, jsonArray, event},
 		tagSpanLink:      {`"links":`, jsonArray, link},
-		tagSpanStatus:    {`"status":`, jsonObject, nil},
+		tagSpanStatus:    {`"status":`, jsonObject, status},
 		tagSpanFlags:     flags,
+
+		tagSpanDroppedAttributes: dropped,
+		tagSpanDroppedEvents:     {`"droppedEventsCount":`, jsonNumber, nil},
+		tagSpanDroppedLinks:      {`"droppedLinksCount":`, jsonNumber, nil},
 	}
 	return span, jsonFields{tagElement: attributes}
 }
@@ -84,7 +94,7 @@ func jsonSchema() (span, resource jsonFields) {
 // appendJSON appends b as one request, on one line.
 func appendJSON(out []byte, b batch) []byte {
 	out = append(out, `{"resourceSpans":[`...)
-	for _, group := range b.byOrigin() {
+	for _, group := range b.groups() {
 		from := group[0].from
 		out = append(separate(out), `{"resource":`...)
 		out = appendObject(out, from.encoded, jsonResource)

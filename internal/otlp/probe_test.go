@@ -54,7 +54,7 @@ func TestMutualTLSAndHeadersFromTheEnvironment(t *testing.T) {
 		e := blocking(t, must(Resolve(Traces, "")), Options{})
 		addBulky(e, 0, 3)
 		noError(t, e.Shutdown(patient(t)))
-		wantBooks(t, e, 3, 0, 0)
+		wantCounts(t, e, 3, 0, 0)
 	}
 }
 
@@ -67,7 +67,7 @@ func TestBadCertificate(t *testing.T) {
 		imported := blocking(t, endpointOf(r, protocol), Options{})
 		addBulky(imported, 0, 3)
 		wantError(t, imported.Shutdown(patient(t)), "delivered 0 of 3", "certificate is not trusted", "OTEL_EXPORTER_OTLP_CERTIFICATE")
-		wantBooks(t, imported, 0, 0, 3)
+		wantCounts(t, imported, 0, 0, 3)
 
 		// A service keeps its spans, since the backend may get a better certificate.
 		service := live(t, endpointOf(r, protocol), Options{})

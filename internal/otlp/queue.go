@@ -12,54 +12,63 @@ const blockBytes = 32 << 10
 
 var blockPool = sync.Pool{New: func() any { return &block{data: make([]byte, 0, blockBytes)} }}
 
-// A block holds encoded spans of one lane.
+// A block holds encoded spans of one priority. Its data never moves, and its parts
+// are consecutive slices that cover the data.
 type block struct {
-	number uint64
-	born   time.Time
-	data   []byte
-	parts  batch // slices of data
+	number  uint64 // blocks are numbered in the order of their creation
+	created time.Time
+	data    []byte
+	parts   batch
 }
 
-func (b *block) add(from *origin, span []byte) {
-	if len(b.parts) == 0 || b.parts[len(b.parts)-1].from != from {
-		b.parts = append(b.parts, part{from: from, data: b.data[len(b.data):]})
+// add appends a part of one span, which must fit.
+func (b *block) add(span part) {
+	if len(b.parts) == 0 || b.parts[len(b.parts)-1].from != span.from {
+		b.parts = append(b.parts, part{from: span.from, data: b.data[len(b.data):]})
 	}
-	b.data = append(b.data, span...)
+	b.data = append(b.data, span.data...)
 	last := &b.parts[len(b.parts)-1]
-	last.data = last.data[:len(last.data)+len(span)]
+	last.data = last.data[:len(last.data)+len(span.data)]
 	last.spans++
+	last.attributes += span.attributes
 }
 
-// A lane is a class of spans. The first is sent first and given up last.
-type lane int
+// A priority is a class of spans. Essential ones are sent first and dropped last.
+type priority int
 
 const (
-	essential lane = iota
+	essential priority = iota
 	detail
 )
 
-// A queue is two lanes of blocks under one bound. Its owner does the locking.
+// A queue holds blocks from their creation until the backend has answered for them.
+// Each block is either waiting or in flight, and together they never take more than
+// capacity. The Exporter's mutex guards it.
 type queue struct {
-	capacity  int // bounds bytes
-	takeBytes int // how much the sender takes at once
+	capacity  int
+	takeBytes int // how much one call of take returns
 
-	lanes   [2][]*block // oldest first
-	taken   []*block    // with the sender
-	bytes   int         // the size of all those blocks
-	waiting int         // the size of those in lanes
-	newest  uint64      // the number of the latest block
+	waiting      [2][]*block // by priority, oldest first
+	inFlight     []*block
+	bytes        int    // the size of all blocks
+	waitingBytes int    // the size of those that wait
+	newest       uint64 // the number of the latest block
 }
 
 func newQueue(capacity, requestBytes int) queue {
-	capacity = max(capacity, 8*blockBytes)
-	// Leave a block's worth of a request for resources and framing. What is taken
-	// cannot be evicted, so it must be a small part of the whole.
-	return queue{capacity: capacity, takeBytes: min(requestBytes-blockBytes, capacity/8)}
+	q := queue{capacity: max(capacity, 8*blockBytes)}
+	// A block's worth of each request is left for resources and framing.
+	q.takeBytes = min(requestBytes-blockBytes, q.maxInFlightBytes())
+	return q
 }
 
-// spare returns an empty slice with the room that is left in the lane's last block.
-func (q *queue) spare(l lane) []byte {
-	blocks := q.lanes[l]
+// maxInFlightBytes is a small part of the whole, because detail that is in flight
+// cannot be evicted to make room for essential spans.
+func (q *queue) maxInFlightBytes() int { return q.capacity / 8 }
+
+// spare returns an empty slice with the room that is left in the priority's last block.
+func (q *queue) spare(p priority) []byte {
+	blocks := q.waiting[p]
 	if len(blocks) == 0 {
 		return nil
 	}
@@ -67,17 +76,12 @@ func (q *queue) spare(l lane) []byte {
 	return data[len(data):]
 }
 
-// extend adds a span to the lane's last block, if it fits there.
-func (q *queue) extend(l lane, from *origin, span []byte) bool {
-	blocks := q.lanes[l]
-	if len(blocks) == 0 {
+// extend adds a span to the priority's last block, if it fits there.
+func (q *queue) extend(p priority, span part) bool {
+	if len(span.data) > cap(q.spare(p)) {
 		return false
 	}
-	b := blocks[len(blocks)-1]
-	if len(span) > cap(b.data)-len(b.data) {
-		return false
-	}
-	b.add(from, span)
+	q.waiting[p][len(q.waiting[p])-1].add(span)
 	return true
 }
 
@@ -85,44 +89,44 @@ func (q *queue) hasRoom(spanBytes int) bool {
 	return q.bytes+max(spanBytes, blockBytes) <= q.capacity
 }
 
-// grow adds a span in a new block, and reports whether the sender should look.
-func (q *queue) grow(l lane, from *origin, span []byte) bool {
+// grow adds a span in a new block, and reports whether the dispatcher should look.
+func (q *queue) grow(p priority, span part) bool {
 	var b *block
-	if len(span) <= blockBytes {
+	if len(span.data) <= blockBytes {
 		b = blockPool.Get().(*block)
 	} else {
-		b = &block{data: make([]byte, 0, len(span))}
+		b = &block{data: make([]byte, 0, len(span.data))}
 	}
 	q.newest++
-	b.number, b.born = q.newest, time.Now()
-	b.add(from, span)
-	q.lanes[l] = append(q.lanes[l], b)
-	wasEmpty := q.waiting == 0
+	b.number, b.created = q.newest, time.Now()
+	b.add(span)
+	q.waiting[p] = append(q.waiting[p], b)
+	wasEmpty := q.waitingBytes == 0
 	q.bytes += cap(b.data)
-	q.waiting += cap(b.data)
+	q.waitingBytes += cap(b.data)
 	return wasEmpty || q.fillsRequest()
 }
 
-func (q *queue) fillsRequest() bool { return q.waiting > q.takeBytes }
+func (q *queue) fillsRequest() bool { return q.waitingBytes > q.takeBytes }
 
-func (q *queue) hasDetail() bool { return len(q.lanes[detail]) > 0 }
+func (q *queue) hasDetail() bool { return len(q.waiting[detail]) > 0 }
 
 // evictDetail frees the newest block of detail, and returns how many spans it had.
 // New detail is refused too, so an outage leaves one gap and not many.
 func (q *queue) evictDetail() uint64 {
-	blocks := q.lanes[detail]
+	blocks := q.waiting[detail]
 	b := blocks[len(blocks)-1]
-	q.lanes[detail] = slices.Delete(blocks, len(blocks)-1, len(blocks))
+	q.waiting[detail] = slices.Delete(blocks, len(blocks)-1, len(blocks))
 	spans := b.parts.spans()
-	q.waiting -= cap(b.data)
+	q.waitingBytes -= cap(b.data)
 	q.free(b, true)
 	return spans
 }
 
-// oldest returns the block that has waited longest in a lane, or nil.
+// oldest returns the block that has waited longest, or nil.
 func (q *queue) oldest() *block {
 	var oldest *block
-	for _, blocks := range q.lanes {
+	for _, blocks := range q.waiting {
 		if len(blocks) > 0 && (oldest == nil || blocks[0].number < oldest.number) {
 			oldest = blocks[0]
 		}
@@ -130,38 +134,41 @@ func (q *queue) oldest() *block {
 	return oldest
 }
 
-// holds reports whether any block up to the given number is waiting or taken.
+// holds reports whether any block up to the given number is waiting or in flight.
 func (q *queue) holds(number uint64) bool {
 	old := func(b *block) bool { return b != nil && b.number <= number }
-	return old(q.oldest()) || slices.ContainsFunc(q.taken, old)
+	return old(q.oldest()) || slices.ContainsFunc(q.inFlight, old)
 }
 
-// take appends about a request's worth of spans to into. They stay valid, and
-// count against the bound, until release.
-func (q *queue) take(into batch) batch {
-	size := 0
-	for l, blocks := range q.lanes {
+// take puts about a request's worth of blocks in flight. They stay unchanged, and count
+// against the capacity, until release.
+func (q *queue) take() []*block {
+	start, size := len(q.inFlight), 0
+	for p, blocks := range q.waiting {
 		n := 0
 		for _, b := range blocks {
 			if size > 0 && size+cap(b.data) > q.takeBytes {
 				break
 			}
 			size += cap(b.data)
-			into = append(into, b.parts...)
 			n++
 		}
-		q.taken = append(q.taken, blocks[:n]...)
-		q.lanes[l] = slices.Delete(blocks, 0, n)
+		q.inFlight = append(q.inFlight, blocks[:n]...)
+		q.waiting[p] = slices.Delete(blocks, 0, n)
 	}
-	q.waiting -= size
-	return into
+	q.waitingBytes -= size
+	return slices.Clone(q.inFlight[start:])
 }
 
-func (q *queue) release(reusable bool) {
-	for _, b := range q.taken {
-		q.free(b, reusable)
-	}
-	q.taken = slices.Delete(q.taken, 0, len(q.taken))
+// release frees blocks that take returned, unless clear has forgotten them.
+func (q *queue) release(blocks []*block, reusable bool) {
+	q.inFlight = slices.DeleteFunc(q.inFlight, func(b *block) bool {
+		released := slices.Contains(blocks, b)
+		if released {
+			q.free(b, reusable)
+		}
+		return released
+	})
 }
 
 func (q *queue) free(b *block, reusable bool) {
@@ -173,7 +180,7 @@ func (q *queue) free(b *block, reusable bool) {
 	}
 }
 
-// clear forgets every block. None is reused, since the sender may still read it.
+// clear forgets every block. None is reused, since a request may still read it.
 func (q *queue) clear() {
-	q.lanes, q.taken, q.bytes, q.waiting = [2][]*block{}, nil, 0, 0
+	q.waiting, q.inFlight, q.bytes, q.waitingBytes = [2][]*block{}, nil, 0, 0
 }

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +14,8 @@ import (
 
 const reportEvery = time.Minute
 
-// A reporter passes errors to a callback, rarely. Its owner does the locking.
+// A reporter passes errors to a callback, at most one in each reportEvery. The
+// Exporter's mutex guards it.
 type reporter struct {
 	callback func(error)
 	last     time.Time
@@ -35,6 +37,18 @@ func (r *reporter) report(err error) {
 		defer r.busy.Store(false)
 		r.callback(err)
 	}()
+}
+
+// awaitCallbacks gives running callbacks a moment, so that a command which is about to
+// exit still prints what they have to say.
+func awaitCallbacks(ctx context.Context, reporters ...*reporter) {
+	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	for _, r := range reporters {
+		for r.busy.Load() && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 func listReasons(counts anomaly.Counts) string {

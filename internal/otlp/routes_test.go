@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -46,7 +47,7 @@ func variety() []*spanmap.Span {
 	link := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{9}, SpanID: spanID(9), TraceState: state, Remote: true})
 	spans := []*spanmap.Span{{
 		Resource: second, TraceID: trace.TraceID{0xab, 15: 0xcd}, TraceState: state, Name: "gpu summary", Essential: true,
-		Start: 1, End: math.MaxInt64, Attributes: values,
+		Start: 1, End: math.MaxInt64, Attributes: values, Failure: "out of memory",
 		Events: []spanmap.Event{{Name: "mark", Time: 5, Attributes: values}, {Time: 6}},
 		Links:  []trace.Link{{SpanContext: link, Attributes: values[:2]}, {SpanContext: link.WithTraceState(trace.TraceState{})}},
 	}, {Resource: resource.Empty(), TraceID: trace.TraceID{2}}}
@@ -80,6 +81,9 @@ func throughSDKAlone(t *testing.T, spans []*spanmap.Span) []otlptest.Span {
 			SpanContext: sc, Parent: sc.WithSpanID(s.ParentID), SpanKind: trace.SpanKindInternal,
 			Name: s.Name, StartTime: time.Unix(0, s.Start), EndTime: time.Unix(0, s.End), Attributes: s.Attributes,
 		}
+		if s.Failure != "" {
+			stub.Status = sdktrace.Status{Code: codes.Error, Description: s.Failure}
+		}
 		for _, e := range s.Events {
 			stub.Events = append(stub.Events, sdktrace.Event{Name: e.Name, Time: time.Unix(0, e.Time), Attributes: e.Attributes})
 		}
@@ -101,15 +105,15 @@ func sorted(spans []otlptest.Span) []otlptest.Span {
 }
 
 // eachRoute sends spans every way there is, and hands check what arrived.
-func eachRoute(t *testing.T, spans []*spanmap.Span, check func(*testing.T, []otlptest.Span)) {
+func eachRoute(t *testing.T, opts Options, spans []*spanmap.Span, check func(*testing.T, []otlptest.Span)) {
 	route := func(name string, dest Destination, arrived func() []otlptest.Span) {
 		t.Run(name, func(t *testing.T) {
-			e := audited(t, NewLive(dest, Options{}))
+			e := audited(t, NewLive(dest, opts))
 			for _, s := range spans {
 				e.Add(s)
 			}
 			noError(t, e.Shutdown(patient(t)))
-			wantBooks(t, e, uint64(len(spans)), 0, 0)
+			wantCounts(t, e, uint64(len(spans)), 0, 0)
 			check(t, sorted(arrived()))
 		})
 	}
@@ -135,7 +139,7 @@ func eachRoute(t *testing.T, spans []*spanmap.Span, check func(*testing.T, []otl
 func TestAllRoutesGiveTheSameSpans(t *testing.T) {
 	t.Parallel()
 	want := throughSDKAlone(t, variety())
-	eachRoute(t, variety(), func(t *testing.T, got []otlptest.Span) {
+	eachRoute(t, Options{}, variety(), func(t *testing.T, got []otlptest.Span) {
 		if diff := cmp.Diff(want, got, cmpopts.EquateNaNs()); diff != "" {
 			t.Errorf("(-SDK +ours):\n%s", diff)
 		}
@@ -154,7 +158,7 @@ func withText(text string) *spanmap.Span {
 func TestInvalidUTF8SpoilsNothing(t *testing.T) {
 	t.Parallel()
 	want := throughSDKAlone(t, []*spanmap.Span{withText("a\uFFFDb"), bulky(1)})
-	eachRoute(t, []*spanmap.Span{withText("a\xffb"), bulky(1)}, func(t *testing.T, got []otlptest.Span) {
+	eachRoute(t, Options{}, []*spanmap.Span{withText("a\xffb"), bulky(1)}, func(t *testing.T, got []otlptest.Span) {
 		// An SDK exporter gets the resource itself, and repairs it in its own way.
 		if strings.HasSuffix(t.Name(), "sdk") {
 			got[0].Resource = want[0].Resource
@@ -170,9 +174,9 @@ func FuzzTextSurvives(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		var enc encoder
+		enc := encoder{limits: defaultLimits}
 		s := withText(text)
-		b := batch{{from: enc.origin(s.Resource), data: enc.span(s), spans: 1}}
+		b := batch{enc.encode(nil, s)}
 		want := strings.ToValidUTF8(text, "\uFFFD")
 		if got := must(otlptest.ReadLines(bytes.NewReader(appendJSON(nil, b))))[0]; got.Name != want || got.Attributes[want+"k"] != want {
 			t.Errorf("through JSON: %+v", got)
@@ -202,7 +206,7 @@ func TestBadSDKExporters(t *testing.T) {
 			wantError(t, e.Flush(patient(t)), want)
 		}
 		wantError(t, e.Shutdown(patient(t)), want)
-		wantBooks(t, e, 0, 0, 2)
+		wantCounts(t, e, 0, 0, 2)
 	}
 }
 
@@ -214,5 +218,5 @@ func TestSDKExporterThatIgnoresItsContext(t *testing.T) {
 	wantError(t, e.Shutdown(brief(t)), "delivered 0 of 1 spans")
 	close(release)
 	wantError(t, e.Shutdown(patient(t)), "delivered 0 of 1 spans")
-	wantBooks(t, e, 0, 0, 1)
+	wantCounts(t, e, 0, 0, 1)
 }

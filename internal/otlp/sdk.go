@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -24,10 +25,10 @@ func SDK(exporter sdktrace.SpanExporter) Destination { return sdkExporter{export
 
 type sdkExporter struct{ exporter sdktrace.SpanExporter }
 
-// That is some hundreds of spans, which is what exporters are used to.
+// Exporters are used to batches of some hundreds of spans, one at a time.
 func (sdkExporter) traits() traits { return traits{requestBytes: 256 << 10} }
 
-func (s sdkExporter) send(ctx context.Context, b batch) *failure {
+func (s sdkExporter) send(ctx context.Context, b batch) (inUse bool, _ *failure) {
 	ctx, cancel := context.WithTimeout(ctx, sdkTimeout)
 	defer cancel()
 	spans, err := decodeSpans(b)
@@ -35,9 +36,9 @@ func (s sdkExporter) send(ctx context.Context, b batch) *failure {
 		err = guard(func() error { return s.exporter.ExportSpans(ctx, spans) })
 	}
 	if err != nil {
-		return &failure{kind: refused, error: err}
+		return false, &failure{kind: refused, error: err}
 	}
-	return nil
+	return false, nil
 }
 
 func (s sdkExporter) close(ctx context.Context) error {
@@ -77,7 +78,7 @@ func decodeSpan(from *origin, s *tracepb.Span) sdktrace.ReadOnlySpan {
 	span := spanmap.Span{
 		Resource: from.resource, TraceID: own.TraceID(), SpanID: own.SpanID(), TraceState: own.TraceState(),
 		Name: s.Name, Start: int64(s.StartTimeUnixNano), End: int64(s.EndTimeUnixNano),
-		Attributes: decodeAttributes(s.Attributes),
+		Attributes: decodeAttributes(s.Attributes), Failure: s.Status.GetMessage(),
 	}
 	copy(span.ParentID[:], s.ParentSpanId)
 	for _, e := range s.Events {
@@ -88,7 +89,24 @@ func decodeSpan(from *origin, s *tracepb.Span) sdktrace.ReadOnlySpan {
 			SpanContext: decodeContext(l.TraceId, l.SpanId, l.TraceState, l.Flags), Attributes: decodeAttributes(l.Attributes),
 		})
 	}
-	return span.Snapshot()
+	return withDroppedCounts(span.Snapshot(), s)
+}
+
+// withDroppedCounts adds what the limits cut from s, for which a spanmap.Span has no fields.
+func withDroppedCounts(span sdktrace.ReadOnlySpan, s *tracepb.Span) sdktrace.ReadOnlySpan {
+	if s.DroppedAttributesCount+s.DroppedEventsCount+s.DroppedLinksCount == 0 && len(s.Events)+len(s.Links) == 0 {
+		return span
+	}
+	stub := tracetest.SpanStubFromReadOnlySpan(span)
+	stub.DroppedAttributes, stub.DroppedEvents, stub.DroppedLinks =
+		int(s.DroppedAttributesCount), int(s.DroppedEventsCount), int(s.DroppedLinksCount)
+	for i, e := range s.Events {
+		stub.Events[i].DroppedAttributeCount = int(e.DroppedAttributesCount)
+	}
+	for i, l := range s.Links {
+		stub.Links[i].DroppedAttributeCount = int(l.DroppedAttributesCount)
+	}
+	return stub.Snapshot()
 }
 
 func decodeContext(traceID, spanID []byte, traceState string, flags uint32) trace.SpanContext {

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -9,8 +10,8 @@ import (
 )
 
 const (
-	// linger is how long a partly filled request waits for more spans.
-	linger = 200 * time.Millisecond
+	// batchDelay is how long a partly filled request waits for more spans.
+	batchDelay = 200 * time.Millisecond
 
 	firstBackoff = 50 * time.Millisecond
 	maxBackoff   = 2 * time.Second
@@ -25,102 +26,129 @@ const (
 	shrinkFor = time.Minute
 )
 
-// A sender is the goroutine that empties an Exporter's queue, one request at a time.
-type sender struct {
-	*Exporter
-	limit      int // of a request's size
-	limitUntil time.Time
-}
-
-func (e *Exporter) run() {
-	s := sender{Exporter: e}
-	var taken batch
-	for {
-		if taken = s.next(taken[:0]); taken == nil {
-			return
-		}
-		if time.Now().After(s.limitUntil) {
-			s.limit = e.dest.traits().requestBytes
-		}
-		for rest := taken; len(rest) > 0 && e.sending.Err() == nil; {
-			rest = s.deliver(rest)
-		}
-		clear(taken)
-		kept := e.dest.traits().keptSpans
-		reusable := kept == nil || !kept()
-		e.mu.Lock()
-		e.queue.release(reusable)
-		e.progress.Broadcast()
-		e.mu.Unlock()
-	}
-}
-
-// next waits until spans are due to leave. It returns nil once the exporter stops.
-func (s *sender) next(into batch) batch {
-	// Nobody reads a file before it is finished, and without the clock the same
-	// spans always give the same lines.
-	lingers := s.dest.traits().discard == nil
+// dispatch takes blocks from the queue when they are due, and starts a delivery for
+// each request's worth. It returns once the exporter stops.
+func (e *Exporter) dispatch() {
 	for {
 		var timeout <-chan time.Time
-		s.mu.Lock()
-		if oldest := s.queue.oldest(); oldest != nil {
-			left := linger - time.Since(oldest.born)
-			if s.queue.fillsRequest() || oldest.number <= s.flushTo || lingers && left <= 0 {
-				defer s.mu.Unlock()
-				return s.queue.take(into)
+		e.mu.Lock()
+		for e.mayStartDelivery() {
+			if wait := e.untilDue(); wait > 0 {
+				timeout = time.After(wait)
+				break
 			}
-			if lingers {
-				timeout = time.After(left)
-			}
+			e.deliveries++
+			go (&delivery{Exporter: e, blocks: e.queue.take()}).run()
 		}
-		s.mu.Unlock()
+		e.mu.Unlock()
 		select {
-		case <-s.wake:
+		case <-e.wake:
 		case <-timeout:
-		case <-s.sending.Done():
-			return nil
+		case <-e.sending.Done():
+			return
 		}
 	}
 }
 
-// deliver settles one request's worth of b, however many attempts that takes, and
+// mayStartDelivery is false while any request waits to be retried, so that a backend
+// which is down or asks for a pause gets no further ones.
+func (e *Exporter) mayStartDelivery() bool {
+	return e.queue.oldest() != nil && e.deliveries < e.maxDeliveries && e.retrying == 0
+}
+
+// untilDue returns how long the spans that wait may yet wait for more.
+func (e *Exporter) untilDue() time.Duration {
+	oldest := e.queue.oldest()
+	switch {
+	case e.queue.fillsRequest() || oldest.number <= e.flushTo:
+		return 0
+	case e.traits.discard != nil:
+		// Nobody reads a file before it is finished, and if the clock has no say, the
+		// same spans always give the same lines.
+		return time.Hour
+	}
+	return batchDelay - time.Since(oldest.created)
+}
+
+// A delivery is the goroutine that sends some blocks, in one request unless the backend
+// wants smaller ones. When it ends, each of their spans is counted as delivered or lost.
+type delivery struct {
+	*Exporter
+	blocks []*block
+	inUse  bool // the destination may still read the blocks, so they cannot be reused
+	failed bool // it counts in retrying
+}
+
+func (d *delivery) run() {
+	rest := make(batch, 0, len(d.blocks))
+	for _, b := range d.blocks {
+		rest = append(rest, b.parts...)
+	}
+	for len(rest) > 0 {
+		rest = d.sendFirst(rest)
+	}
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.queue.release(d.blocks, !d.inUse)
+	d.deliveries--
+	if d.failed {
+		d.retrying--
+	}
+	d.progress.Broadcast()
+	signal(d.wake)
+}
+
+// sendFirst sends one request's worth of b, however many attempts that takes, and
 // returns the rest.
-func (s *sender) deliver(b batch) batch {
+func (d *delivery) sendFirst(b batch) batch {
 	began := time.Now()
-	var granted time.Duration // in pauses that the backend asked for
-	for backoff := firstBackoff; s.sending.Err() == nil; {
-		head, rest := b.cut(s.limit)
-		f := s.dest.send(s.sending, head)
+	var throttled time.Duration // the sum of the pauses that the backend asked for
+	var retry retryTimer
+	for d.sending.Err() == nil {
+		limit, flushed := d.beginAttempt()
+		head, rest := b.cut(limit)
+		inUse, f := d.dest.send(d.sending, head)
+		d.inUse = d.inUse || inUse
 		if f == nil {
-			s.settle(head.spans(), 0, "")
+			d.count(head.spans(), 0, "")
 			return rest
 		}
 		if f.kind == tooLarge && head.spans() > 1 && head.size() > minRequestBytes {
-			s.shrink(head.size() / 2)
+			d.shrink(head.size() / 2)
 			continue
 		}
 
-		final := f.kind == broken || s.blocking && (f.kind == refused || f.kind == misconfigured)
-		s.note(f, final)
-		asked := min(max(f.retryAfter, 0), maxThrottle)
+		final := f.kind == broken || d.blocking && (f.kind == refused || f.kind == misconfigured)
 		switch {
 		case final:
-			s.giveUp(anomaly.ExportFailed, f)
+			d.note(f, true)
+			d.giveUp(anomaly.ExportFailed, f)
+		case f.kind == warning:
+			d.noteWarning(f)
+			d.count(head.spans(), 0, "")
 		case f.kind == partial:
-			s.settle(head.spans(), min(f.rejected, head.spans()), anomaly.BackendRejected)
+			d.note(f, false)
+			d.count(head.spans(), min(f.rejected, head.spans()), anomaly.BackendRejected)
 		case f.kind == tooLarge:
-			s.settle(head.spans(), head.spans(), anomaly.SpanTooLarge)
+			d.note(f, false)
+			d.count(head.spans(), head.spans(), anomaly.SpanTooLarge)
 		case f.kind == refused:
-			s.settle(head.spans(), head.spans(), anomaly.ExportFailed)
-		case s.patience > 0 && (time.Since(began) >= s.patience+granted || granted+asked > maxThrottle):
-			s.losePatience(time.Since(began))
+			d.note(f, false)
+			d.count(head.spans(), head.spans(), anomaly.ExportFailed)
 		default:
-			granted += asked
-			if f.kind == timedOut && head.size() > 2*blockBytes {
-				s.shrink(head.size() / 2) // the link may be too slow for this much
+			d.markFailed()
+			d.note(f, false)
+			if d.retryTime > 0 && (time.Since(began) >= d.retryTime+throttled || throttled+f.pause() > maxThrottle) {
+				d.giveUp(anomaly.ExportAbandoned, fmt.Errorf(
+					"gave up after %v in which the backend accepted nothing; the last failure: %w", time.Since(began).Round(time.Second), f))
+				return nil
 			}
-			s.pause(backoff, asked)
-			backoff = min(2*backoff, maxBackoff)
+			throttled += f.pause()
+			if f.kind == timedOut && head.size() > 2*blockBytes {
+				d.shrink(head.size() / 2) // The link may be too slow for this much.
+			}
+			retry.wait(d.sending, f, flushed)
 			continue
 		}
 		return rest
@@ -128,26 +156,33 @@ func (s *sender) deliver(b batch) batch {
 	return nil
 }
 
-func (s *sender) shrink(limit int) {
-	s.limit, s.limitUntil = limit, time.Now().Add(shrinkFor)
+// beginAttempt returns the limit of a request's size, and a channel that the next Flush closes.
+func (d *delivery) beginAttempt() (limit int, flushed <-chan struct{}) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if time.Now().Before(d.shrunkUntil) {
+		return d.shrunkBytes, d.flushed
+	}
+	return d.traits.requestBytes, d.flushed
 }
 
-// pause waits before the next attempt. A Flush cuts our own back-off short, but
-// not a pause that the backend asked for.
-func (s *sender) pause(backoff, asked time.Duration) {
-	wait, hurry := backoff/2+rand.N(backoff/2), s.hurry
-	if asked > 0 {
-		wait, hurry = max(wait, asked+rand.N(firstBackoff)), nil
-	}
-	select {
-	case <-time.After(wait):
-	case <-hurry:
-	case <-s.sending.Done():
+func (d *delivery) shrink(limit int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.shrunkBytes, d.shrunkUntil = limit, time.Now().Add(shrinkFor)
+}
+
+func (d *delivery) markFailed() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.failed {
+		d.failed = true
+		d.retrying++
 	}
 }
 
-// settle books spans that have left the queue, of which some were lost.
-func (e *Exporter) settle(spans, lost uint64, reason anomaly.Reason) {
+// count records the fate of spans that have left the queue, of which some were lost.
+func (e *Exporter) count(spans, lost uint64, reason anomaly.Reason) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.stopped {
@@ -175,14 +210,35 @@ func (e *Exporter) note(f *failure, final bool) {
 	if final && e.blocking {
 		return
 	}
-	if final || e.reporter.due() {
-		e.reporter.report(f)
+	if final || e.problems.due() {
+		e.problems.report(f)
 	}
 }
 
-func (e *Exporter) losePatience(after time.Duration) {
+// noteWarning passes on a warning of the backend's, unless it repeats the last one.
+func (e *Exporter) noteWarning(f *failure) {
 	e.mu.Lock()
-	err := e.withLastError(fmt.Errorf("gave up after %v in which the backend accepted nothing", after.Round(time.Second)))
-	e.mu.Unlock()
-	e.giveUp(anomaly.ExportAbandoned, err)
+	defer e.mu.Unlock()
+	if f.Error() != e.lastWarning && e.warnings.due() {
+		e.lastWarning = f.Error()
+		e.warnings.report(f)
+	}
+}
+
+// A retryTimer spaces out the attempts at one request. The zero value is ready.
+type retryTimer struct{ last time.Duration }
+
+// wait sleeps before the attempt that follows f. Closing hurry cuts our own back-off
+// short, but not a pause that the backend asked for.
+func (r *retryTimer) wait(ctx context.Context, f *failure, hurry <-chan struct{}) {
+	r.last = min(max(2*r.last, firstBackoff), maxBackoff)
+	wait := r.last/2 + rand.N(r.last/2)
+	if asked := f.pause(); asked > 0 {
+		wait, hurry = max(wait, asked+rand.N(firstBackoff)), nil
+	}
+	select {
+	case <-time.After(wait):
+	case <-hurry:
+	case <-ctx.Done():
+	}
 }

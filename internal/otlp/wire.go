@@ -45,11 +45,20 @@ const (
 	tagSpanStatus    = 15<<3 | delimited
 	tagSpanFlags     = 16<<3 | fixed32
 
+	tagSpanDroppedAttributes = 10<<3 | varint
+	tagSpanDroppedEvents     = 12<<3 | varint
+	tagSpanDroppedLinks      = 14<<3 | varint
+
+	tagStatusMessage = 2<<3 | delimited
+	tagStatusCode    = 3<<3 | varint
+
 	tagEventTime      = 1<<3 | fixed64
 	tagEventName      = 2<<3 | delimited
 	tagEventAttribute = 3<<3 | delimited
+	tagEventDropped   = 4<<3 | varint
 
 	tagLinkAttribute = 4<<3 | delimited
+	tagLinkDropped   = 5<<3 | varint
 	tagLinkFlags     = 6<<3 | fixed32
 
 	tagElement = 1<<3 | delimited // in Resource, ArrayValue and KeyValueList
@@ -68,6 +77,7 @@ const (
 
 const (
 	kindInternal = 1
+	statusError  = 2
 
 	flagSampled     = 0x001
 	flagRemoteKnown = 0x100
@@ -107,6 +117,14 @@ func validText(s string) string {
 		return s
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
+// appendCount leaves out a count of zero.
+func appendCount(b []byte, tag byte, n int) []byte {
+	if n == 0 {
+		return b
+	}
+	return binary.AppendUvarint(append(b, tag), uint64(n))
 }
 
 // appendTime clamps a time before 1970, which OTLP cannot hold.

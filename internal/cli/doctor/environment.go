@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
@@ -120,9 +121,14 @@ func settings() Finding {
 	if otlp.Disabled() {
 		return failed(checkSettings, "OTEL_SDK_DISABLED turns tracing off", "unset OTEL_SDK_DISABLED")
 	}
-	limits, err := envconfig.Read()
-	if err != nil {
+	limits, limitWarnings := envconfig.Read()
+	_, spanWarnings := otlp.ReadLimits()
+	selected, exporterWarnings := otlp.Selected(otlp.Traces)
+	if err := errors.Join(slices.Concat(limitWarnings, spanWarnings, exporterWarnings)...); err != nil {
 		return failed(checkSettings, err.Error(), "correct the variable, or unset it")
+	}
+	if !selected {
+		return warned(checkSettings, "OTEL_TRACES_EXPORTER is none, so spans go only to a destination that is named explicitly", "unset OTEL_TRACES_EXPORTER")
 	}
 	if sampler := strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_TRACES_SAMPLER"))); strings.HasSuffix(sampler, "always_off") {
 		return warned(checkSettings, "OTEL_TRACES_SAMPLER is "+sampler+", and a request that is not sampled gets no GPU spans", "choose another sampler")
@@ -135,7 +141,7 @@ func (e *examination) endpoint(ctx context.Context) Finding {
 		return skipped(checkEndpoint, "--offline was given")
 	}
 	endpoint, err := otlp.Resolve(otlp.Traces, e.Endpoint)
-	if err != nil {
+	if err = errors.Join(append(endpoint.Warnings, err)...); err != nil {
 		return failed(checkEndpoint, err.Error(), "correct it, or leave it out")
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)

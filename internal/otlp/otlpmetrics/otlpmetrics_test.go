@@ -3,12 +3,14 @@ package otlpmetrics
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
+	"google.golang.org/grpc/codes"
 
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
@@ -30,8 +32,8 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// run exports from two providers in turn. The faults hold for the first alone.
-func run(t *testing.T, faults otlptest.Faults, verify func(t *testing.T, points []otlptest.Point, notes []string)) {
+// run has two providers each export twice, adding 7 to a counter before each export.
+func run(t *testing.T, faults otlptest.Faults, closeWithin time.Duration, verify func(t *testing.T, points []otlptest.Point, notes string)) {
 	for _, protocol := range []otlp.Protocol{otlp.GRPC, otlp.HTTPProtobuf, otlp.HTTPJSON} {
 		t.Run(string(protocol), func(t *testing.T) {
 			r, err := otlptest.Start()
@@ -42,74 +44,89 @@ func run(t *testing.T, faults otlptest.Faults, verify func(t *testing.T, points 
 			if protocol == otlp.GRPC {
 				address = r.GRPCEndpoint()
 			}
+			t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", address)
 			t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", string(protocol))
 			t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
 			t.Setenv("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "authorization=Bearer hunter2")
-			endpoint, err := otlp.Resolve(otlp.Metrics, address)
+			endpoint, err := otlp.Resolve(otlp.Metrics, "")
 			check(t, err)
 
 			var notes []string
 			backend, err := Dial(endpoint, func(err error) { notes = append(notes, err.Error()) })
 			check(t, err)
-			defer backend.Close()
 			for pid := range 2 {
 				provider := backend.NewProvider(resource.NewSchemaless(attribute.Int("process.pid", pid)))
 				counter, err := provider.Meter("test").Int64Counter("kernels")
 				check(t, err)
 				counter.Add(t.Context(), 7)
 				check(t, provider.ForceFlush(t.Context()))
+				counter.Add(t.Context(), 7)
 				check(t, provider.Shutdown(t.Context()))
-				r.SetFaults(otlptest.Faults{})
 			}
-			verify(t, r.Points(), notes)
+			ctx, cancel := context.WithTimeout(t.Context(), closeWithin)
+			defer cancel()
+			backend.Close(ctx)
+			if len(notes) > 1 {
+				t.Errorf("got several notes: %q", notes)
+			}
+			verify(t, r.Points(), strings.Join(notes, ""))
 		})
 	}
 }
 
+func values(points []otlptest.Point) (list []float64) {
+	for _, p := range points {
+		list = append(list, p.Value)
+	}
+	return list
+}
+
 func TestProvidersShareABackend(t *testing.T) {
-	run(t, otlptest.Faults{Token: "hunter2"}, func(t *testing.T, points []otlptest.Point, notes []string) {
-		if len(notes) > 0 || len(points) != 4 || points[3].Name != "kernels" || points[3].Value != 7 || points[3].Resource.Int("process.pid") != 1 {
+	run(t, otlptest.Faults{Token: "hunter2"}, time.Minute, func(t *testing.T, points []otlptest.Point, notes string) {
+		if notes != "" || !slices.Equal(values(points), []float64{7, 14, 7, 14}) || points[3].Resource.Int("process.pid") != 1 {
 			t.Errorf("points %v, notes %q", points, notes)
 		}
 	})
 }
 
-func TestBackendWithoutMetricsCausesOneNote(t *testing.T) {
-	run(t, otlptest.Faults{NoMetrics: true}, func(t *testing.T, points []otlptest.Point, notes []string) {
-		if len(points) > 0 || len(notes) != 1 || !strings.Contains(notes[0], "takes no metrics") {
+func TestAnOutageLosesNoDelta(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "delta")
+	run(t, otlptest.Faults{Code: codes.Unavailable, Times: 2}, time.Minute, func(t *testing.T, points []otlptest.Point, notes string) {
+		if notes != "" || !slices.Equal(values(points), []float64{7, 7, 7, 7}) {
 			t.Errorf("points %v, notes %q", points, notes)
 		}
 	})
 }
 
-func TestOtherFailuresPass(t *testing.T) {
-	run(t, otlptest.Faults{Token: "another"}, func(t *testing.T, points []otlptest.Point, notes []string) {
-		if len(points) != 2 || len(notes) != 1 || !strings.Contains(notes[0], "bad credentials") || strings.Contains(notes[0], "hunter2") {
-			t.Errorf("points %v, notes %q", points, notes)
-		}
-	})
+func TestEachKindOfTroubleCausesOneNote(t *testing.T) {
+	for want, c := range map[string]struct {
+		faults      otlptest.Faults
+		closeWithin time.Duration
+		points      int
+	}{
+		"takes no metrics":       {otlptest.Faults{NoMetrics: true}, time.Minute, 0},
+		"bad credentials":        {otlptest.Faults{Token: "another"}, time.Minute, 0},
+		"with a warning (slow)":  {otlptest.Faults{Warning: "slow"}, time.Minute, 4},
+		"did not answer in time": {otlptest.Faults{Hang: true}, 50 * time.Millisecond, 0},
+	} {
+		run(t, c.faults, c.closeWithin, func(t *testing.T, points []otlptest.Point, notes string) {
+			if len(points) != c.points || !strings.Contains(notes, want) || strings.Contains(notes, "hunter2") {
+				t.Errorf("points %v, notes %q, want %q", points, notes, want)
+			}
+		})
+	}
 }
 
-func TestTurnedOff(t *testing.T) {
-	t.Setenv("OTEL_METRICS_EXPORTER", "none")
-	run(t, otlptest.Faults{}, func(t *testing.T, points []otlptest.Point, notes []string) {
-		if len(points) > 0 || len(notes) > 0 {
-			t.Errorf("points %v, notes %q", points, notes)
+func TestAFullQueueDropsTheOldest(t *testing.T) {
+	var b Backend
+	for n := range 10 {
+		request := make([]byte, maxQueueBytes/8)
+		request[0] = byte(n)
+		if dropped := b.add(export{new(exporter), request}); dropped != (n >= 8) {
+			t.Errorf("export %d: dropped is %v", n, dropped)
 		}
-	})
-}
-
-func TestCancelledExportIsNoFailure(t *testing.T) {
-	r, err := otlptest.Start()
-	check(t, err)
-	defer r.Close()
-	endpoint, err := otlp.Resolve(otlp.Metrics, r.GRPCEndpoint())
-	check(t, err)
-	backend, err := Dial(endpoint, func(err error) { t.Errorf("got the note %q", err) })
-	check(t, err)
-	defer backend.Close()
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	metrics := metricdata.ResourceMetrics{Resource: resource.Empty(), ScopeMetrics: make([]metricdata.ScopeMetrics, 1)}
-	check(t, shared{backend.exporter, backend}.Export(ctx, &metrics))
+	}
+	if request, _ := b.take(); request[0] != 2 || len(request) != maxQueueBytes/8 || b.queueBytes != 7*maxQueueBytes/8 {
+		t.Errorf("export %d came first, in %d bytes, and %d are left", request[0], len(request), b.queueBytes)
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	colmetricpb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
@@ -26,11 +27,13 @@ type Faults struct {
 	Hang       bool          // answer nothing until the faults change
 	Delay      time.Duration // wait this long before each answer
 	Code       codes.Code    // fail with this code, or its HTTP equivalent
+	Times      int           // with Code, fail only this many requests, and then accept the rest
 	Message    string        // the text that goes with Code
 	RetryAfter time.Duration // ask for this pause with Code; HTTP rounds it up to seconds
 	Token      string        // require the header "Authorization: Bearer <Token>"
 	MaxBytes   int           // refuse larger requests; the default is 4 MiB
 	RejectEach int           // reject each Nth span of a request, as a partial success
+	Warning    string        // accept all, with this warning as a partial success
 	NoMetrics  bool          // take no metrics, like Jaeger
 }
 
@@ -41,12 +44,14 @@ type Request struct {
 	Header     http.Header
 	Compressed bool
 	Bytes      int // after decompression
+	Attributes int // the most in one ResourceSpans message
 }
 
 // A Receiver keeps all that it accepts. It is safe for concurrent use.
 type Receiver struct {
 	tls                *tls.Config
 	grpcAddr, httpAddr string
+	failures           atomic.Int64 // since the faults were set
 
 	mu       sync.Mutex
 	changed  chan struct{} // closed and replaced when spans arrive or faults change
@@ -130,6 +135,7 @@ func (r *Receiver) SetFaults(f Faults) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.faults = f
+	r.failures.Store(0)
 	r.notify()
 }
 
@@ -182,6 +188,7 @@ func (r *Receiver) WaitSpans(ctx context.Context, n int) ([]Span, error) {
 }
 
 func (r *Receiver) exportTraces(ctx context.Context, info Request, req *coltracepb.ExportTraceServiceRequest) (proto.Message, error) {
+	info.Attributes = mostAttributes(req)
 	r.mu.Lock()
 	r.requests = append(r.requests, info)
 	r.mu.Unlock()
@@ -203,6 +210,8 @@ func (r *Receiver) exportTraces(ctx context.Context, info Request, req *coltrace
 	}
 	if rejected > 0 {
 		resp.PartialSuccess = &coltracepb.ExportTracePartialSuccess{RejectedSpans: rejected, ErrorMessage: "over quota"}
+	} else if faults.Warning != "" {
+		resp.PartialSuccess = &coltracepb.ExportTracePartialSuccess{ErrorMessage: faults.Warning}
 	}
 	r.notify()
 	return resp, nil
@@ -219,7 +228,11 @@ func (r *Receiver) exportMetrics(ctx context.Context, info Request, req *colmetr
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.points = append(r.points, decodePoints(req)...)
-	return &colmetricpb.ExportMetricsServiceResponse{}, nil
+	resp := &colmetricpb.ExportMetricsServiceResponse{}
+	if faults.Warning != "" {
+		resp.PartialSuccess = &colmetricpb.ExportMetricsPartialSuccess{ErrorMessage: faults.Warning}
+	}
+	return resp, nil
 }
 
 // admit applies the faults that traces and metrics share.
@@ -249,7 +262,7 @@ func (r *Receiver) admit(ctx context.Context, info Request) (Faults, error) {
 		return f, status.Errorf(codes.Unauthenticated, "bad credentials %q", given)
 	case info.Bytes > f.MaxBytes:
 		return f, status.Errorf(codes.ResourceExhausted, "%s (%d vs. %d)", tooLarge, info.Bytes, f.MaxBytes)
-	case f.Code != codes.OK:
+	case f.Code != codes.OK && (f.Times == 0 || r.failures.Add(1) <= int64(f.Times)):
 		return f, failure(f)
 	}
 	return f, nil

@@ -45,19 +45,24 @@ type Span struct {
 	Attributes Attributes
 	Events     []Event
 	Links      []Link
+	Status     string // empty if unset; else such as "STATUS_CODE_ERROR: out of memory"
+
+	DroppedAttributes, DroppedEvents, DroppedLinks int
 }
 
 // An Event is an instant within a Span.
 type Event struct {
-	Name       string
-	Time       int64
-	Attributes Attributes
+	Name              string
+	Time              int64
+	Attributes        Attributes
+	DroppedAttributes int
 }
 
 // A Link points from a Span to another.
 type Link struct {
 	TraceID, SpanID, TraceState string
 	Attributes                  Attributes
+	DroppedAttributes           int
 }
 
 // ReadLines decodes OTLP/JSON lines, as the Collector's file exporter writes them.
@@ -109,13 +114,20 @@ func decodeSpans(req *coltracepb.ExportTraceServiceRequest) []Span {
 					Start:      int64(s.StartTimeUnixNano),
 					End:        int64(s.EndTimeUnixNano),
 					Attributes: decodeAttributes(s.Attributes),
+
+					DroppedAttributes: int(s.DroppedAttributesCount),
+					DroppedEvents:     int(s.DroppedEventsCount),
+					DroppedLinks:      int(s.DroppedLinksCount),
+				}
+				if code := s.Status.GetCode(); code != 0 {
+					span.Status = code.String() + ": " + s.Status.GetMessage()
 				}
 				for _, e := range s.Events {
-					span.Events = append(span.Events, Event{e.Name, int64(e.TimeUnixNano), decodeAttributes(e.Attributes)})
+					span.Events = append(span.Events, Event{e.Name, int64(e.TimeUnixNano), decodeAttributes(e.Attributes), int(e.DroppedAttributesCount)})
 				}
 				for _, l := range s.Links {
 					span.Links = append(span.Links, Link{
-						hex.EncodeToString(l.TraceId), hex.EncodeToString(l.SpanId), l.TraceState, decodeAttributes(l.Attributes),
+						hex.EncodeToString(l.TraceId), hex.EncodeToString(l.SpanId), l.TraceState, decodeAttributes(l.Attributes), int(l.DroppedAttributesCount),
 					})
 				}
 				spans = append(spans, span)
@@ -123,6 +135,26 @@ func decodeSpans(req *coltracepb.ExportTraceServiceRequest) []Span {
 		}
 	}
 	return spans
+}
+
+// mostAttributes returns the largest number of attributes in one ResourceSpans message.
+func mostAttributes(req *coltracepb.ExportTraceServiceRequest) (most int) {
+	for _, rs := range req.GetResourceSpans() {
+		n := len(rs.GetResource().GetAttributes())
+		for _, ss := range rs.GetScopeSpans() {
+			for _, s := range ss.GetSpans() {
+				n += len(s.Attributes)
+				for _, e := range s.Events {
+					n += len(e.Attributes)
+				}
+				for _, l := range s.Links {
+					n += len(l.Attributes)
+				}
+			}
+		}
+		most = max(most, n)
+	}
+	return most
 }
 
 func decodeAttributes(kvs []*commonpb.KeyValue) Attributes {

@@ -1,13 +1,8 @@
-// Package envconfig reads the OTELGPU_* variables that configure the mapper.
+// Package envconfig reads the variables that configure the mapper.
 package envconfig
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"strconv"
-	"strings"
-
+	"github.com/otelgpu/go-otelgpu/internal/envvar"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
@@ -25,34 +20,20 @@ type Limits struct {
 	RateLimit  int
 }
 
-// Read returns the defaults, changed by whichever variables are set.
-func Read() (Limits, error) {
-	limits := Limits{TraceLimit: spanmap.DefaultTraceLimit, RateLimit: spanmap.DefaultRateLimit}
-	if text := lookUp(Detail); text != "" {
-		if err := limits.Detail.UnmarshalText([]byte(strings.ToLower(text))); err != nil {
-			return limits, fmt.Errorf("%s: %w", Detail, err)
-		}
+// Read returns the defaults, changed by the variables that are set. It ignores a bad
+// variable, and returns a warning for it.
+func Read() (limits Limits, warnings []error) {
+	var env envvar.Reader
+	limits = Limits{TraceLimit: spanmap.DefaultTraceLimit, RateLimit: spanmap.DefaultRateLimit}
+	if word := env.Choice([]string{"auto", "all", "summary"}, Detail); word != "" {
+		_ = limits.Detail.UnmarshalText([]byte(word)) // It knows these words.
 	}
-	err := errors.Join(readNumber(TraceLimit, spanmap.MinTraceLimit, &limits.TraceLimit), readNumber(RateLimit, 0, &limits.RateLimit))
-	return limits, err
+	env.Int(&limits.TraceLimit, spanmap.MinTraceLimit, "spans", TraceLimit)
+	env.Int(&limits.RateLimit, 0, "spans", RateLimit)
+	return limits, env.Warnings
 }
 
 // Options returns the limits as the mapper takes them.
 func (l Limits) Options() []spanmap.Option {
 	return []spanmap.Option{spanmap.WithDetail(l.Detail), spanmap.WithTraceLimit(l.TraceLimit), spanmap.WithRateLimit(l.RateLimit)}
-}
-
-func lookUp(variable string) string { return strings.TrimSpace(os.Getenv(variable)) }
-
-func readNumber(variable string, least int, into *int) error {
-	text := lookUp(variable)
-	if text == "" {
-		return nil
-	}
-	n, err := strconv.Atoi(text)
-	if err != nil || n < least {
-		return fmt.Errorf("%s: %q is not a whole number of at least %d", variable, text, least)
-	}
-	*into = n
-	return nil
 }

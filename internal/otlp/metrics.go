@@ -1,0 +1,58 @@
+package otlp
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// stallTime is long enough for a backend to restart without a word from us.
+const stallTime = 15 * time.Second
+
+// ErrUnsupported matches the failure of a backend that does not take a signal at all.
+var ErrUnsupported = errors.New("the backend does not take this signal")
+
+// A MetricsClient sends requests of metrics that are already encoded. It tells failures
+// apart, and retries, by the same rules as an Exporter of spans.
+type MetricsClient struct{ backend backend }
+
+// DialMetrics returns a client for an endpoint from Resolve(Metrics, ...). It sends
+// protobuf even under http/json.
+func DialMetrics(e Endpoint) (*MetricsClient, error) {
+	if e.Protocol == HTTPJSON {
+		e.Protocol = HTTPProtobuf
+	}
+	b, err := dial(e)
+	return &MetricsClient{b}, err
+}
+
+// Send sends an ExportMetricsServiceRequest, and retries until the backend has taken or
+// refused it, or ctx ends. It returns the last failure, or the backend's warning.
+// Once it has retried for stallTime, it also passes each failure to stalled.
+// The request must never change afterwards.
+func (c *MetricsClient) Send(ctx context.Context, request []byte, stalled func(error)) error {
+	began := time.Now()
+	var retry retryTimer
+	var last error
+	for ctx.Err() == nil {
+		f := c.backend.sendEncoded(ctx, request)
+		switch {
+		case f == nil:
+			return nil
+		case !f.retryable():
+			return f
+		case ctx.Err() == nil:
+			if last = f; time.Since(began) > stallTime {
+				stalled(f)
+			}
+		}
+		retry.wait(ctx, f, nil)
+	}
+	if last == nil {
+		return c.backend.noAnswer()
+	}
+	return last
+}
+
+// Close ends the connection.
+func (c *MetricsClient) Close() { _ = c.backend.close(context.Background()) }
