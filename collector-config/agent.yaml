@@ -2,6 +2,8 @@
 # metrics to Prometheus itself. For several gateways, add fleet.yaml.
 #
 #   otelcol-contrib --config agent.yaml
+#
+# Start the gateway with OTLP_GRPC_ADDRESS=0.0.0.0:4317, or it listens on loopback alone.
 
 receivers:
   otlp:
@@ -30,6 +32,7 @@ exporters:
   prometheus:
     endpoint: ${env:METRICS_ADDRESS:-localhost:8889}
     enable_open_metrics: true # exemplars, which lead from a histogram to a trace
+    send_timestamps: true # the time of the export, and not of the scrape; rates are wrong without it
     # The dashboard relies on these names, and on the label service_name.
     translation_strategy: UnderscoreEscapingWithSuffixes
     resource_constant_labels:

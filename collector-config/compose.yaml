@@ -40,8 +40,8 @@ services:
       - 127.0.0.1:16686:16686
 
   tempo:
-    image: grafana/tempo:2.9.0
-    command: [-config.file=/config/compose/tempo.yaml]
+    image: grafana/tempo:3.0.3
+    command: [-target=all, -config.file=/config/compose/tempo.yaml]
     volumes:
       - .:/config:ro
 

@@ -3,10 +3,13 @@
 # that the tests build lacks this exporter.
 #
 #   on each node:   otelcol-contrib --config agent.yaml --config fleet.yaml
-#   each gateway:   QUEUE_DIRECTORY=./queue otelcol-contrib --config to-jaeger.yaml --config tail-sampling.yaml
+#   each gateway:   OTLP_GRPC_ADDRESS=0.0.0.0:4317 QUEUE_DIRECTORY=./queue \
+#                     otelcol-contrib --config to-jaeger.yaml --config tail-sampling.yaml
+#
+# Without OTLP_GRPC_ADDRESS a gateway listens on loopback, where no agent can reach it.
 
 exporters:
-  loadbalancing:
+  load_balancing:
     routing_key: traceID
     resolver:
       dns: # a name with an address for each gateway, such as a headless Kubernetes service
@@ -19,4 +22,4 @@ exporters:
 service:
   pipelines:
     traces:
-      exporters: [loadbalancing]
+      exporters: [load_balancing]

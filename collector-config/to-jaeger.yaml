@@ -32,6 +32,7 @@ exporters:
   prometheus:
     endpoint: ${env:METRICS_ADDRESS:-localhost:8889}
     enable_open_metrics: true # exemplars, which lead from a histogram to a trace
+    send_timestamps: true # the time of the export, and not of the scrape; rates are wrong without it
     # The dashboard relies on these names, and on the label service_name.
     translation_strategy: UnderscoreEscapingWithSuffixes
     resource_constant_labels:

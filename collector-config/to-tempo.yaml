@@ -1,6 +1,11 @@
 # A Collector that sends traces to Tempo, and offers metrics to Prometheus.
 # It has been validated, but not run against Tempo.
 #
+# It needs Tempo 3, which asks for a pause when it is sent too much. By default Tempo 2
+# only refuses, and the Collector then drops those spans, as when its queue drains after
+# an outage. There, set distributor.retry_after_on_resource_exhausted, and the override
+# ingestion.retry_info_enabled.
+#
 #   QUEUE_DIRECTORY=./queue otelcol-contrib --config to-tempo.yaml
 
 receivers:
@@ -33,6 +38,7 @@ exporters:
   prometheus:
     endpoint: ${env:METRICS_ADDRESS:-localhost:8889}
     enable_open_metrics: true # exemplars, which lead from a histogram to a trace
+    send_timestamps: true # the time of the export, and not of the scrape; rates are wrong without it
     # The dashboard relies on these names, and on the label service_name.
     translation_strategy: UnderscoreEscapingWithSuffixes
     resource_constant_labels:

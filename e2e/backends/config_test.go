@@ -77,18 +77,18 @@ func TestTheFleetIsValidButForItsLoadBalancer(t *testing.T) {
 	t.Parallel()
 	var fleet struct {
 		Exporters struct {
-			Loadbalancing struct{ Protocol struct{ OTLP map[string]any } }
+			LoadBalancing struct{ Protocol struct{ OTLP map[string]any } } `yaml:"load_balancing"`
 		}
 		Service map[string]any
 	}
 	readYAML(t, "fleet.yaml", &fleet)
-	wrapped := fleet.Exporters.Loadbalancing.Protocol.OTLP
+	wrapped := fleet.Exporters.LoadBalancing.Protocol.OTLP
 	wrapped["endpoint"] = "localhost:4317"
-	text, err := yaml.Marshal(map[string]any{"exporters": map[string]any{"loadbalancing": wrapped}, "service": fleet.Service})
+	text, err := yaml.Marshal(map[string]any{"exporters": map[string]any{"load_balancing": wrapped}, "service": fleet.Service})
 	if err != nil {
 		t.Fatal(err)
 	}
-	standIn := writeConfig(t, strings.ReplaceAll(string(text), "loadbalancing", "otlp_grpc/balanced"))
+	standIn := writeConfig(t, strings.ReplaceAll(string(text), "load_balancing", "otlp_grpc/balanced"))
 	validate(t, harness.CollectorProgram(t), nil, harness.Config("agent.yaml"), standIn)
 }
 

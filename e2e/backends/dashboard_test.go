@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/e2e/backends/harness"
 	"github.com/otelgpu/go-otelgpu/internal/cudasim"
+	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
+	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
 	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
@@ -133,6 +136,32 @@ func TestTraceQLParsesAndNamesOnlyWhatWeEmit(t *testing.T) {
 		for _, attribute := range results[i].Attributes {
 			if !emitted[attribute] {
 				t.Errorf("%s names %s, which no span has", query, attribute)
+			}
+		}
+	}
+}
+
+// In TraceQL, a span that lacks an attribute fails every condition on it.
+func TestTheRequestTablesCanShowAnImport(t *testing.T) {
+	t.Parallel()
+	var recording bytes.Buffer
+	if _, err := kinetotest.Write(&recording, kinetotest.Options{Size: 4096, KernelsPerStep: 20}); err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.CommandContext(t.Context(), harness.Program(t, "cmd/otelgpu"), "import", "--output=-", "-")
+	cmd.Env, cmd.Stdin = []string{}, &recording
+	spans, err := otlptest.ReadLines(bytes.NewReader(harness.Output(t, cmd)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	summary := harness.Trace(spans).OfType("summary")[0]
+	for _, panel := range readDashboard(t).Panels {
+		for _, target := range panel.Targets {
+			conditions, _, _ := strings.Cut(target.Query, "| select")
+			for _, use := range regexp.MustCompile(`span\.([\w.]+)`).FindAllStringSubmatch(conditions, -1) {
+				if summary.Attributes[use[1]] == nil {
+					t.Errorf("%s needs %s, which an imported summary lacks", panel.Title, use[1])
+				}
 			}
 		}
 	}

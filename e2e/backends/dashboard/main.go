@@ -46,7 +46,9 @@ const (
 	ofService = `service_name=~"$service"`
 	ofGPU     = `hw_id=~"$gpu"`
 	ofBoth    = ofService + "," + ofGPU
-	summaries = `span.gpu.activity.type = "summary" && resource.service.name =~ "${service:pipe}" && span.hw.id =~ "${gpu:pipe}"`
+
+	// Summaries are not chosen by GPU, since those from the PyTorch profiler have no hw.id.
+	summaries = `span.gpu.activity.type = "summary" && resource.service.name =~ "${service:pipe}"`
 )
 
 func addVariables(b *builder) {
@@ -96,7 +98,7 @@ func addRequests(b *builder) {
 		WithTarget(promQL("{{service_name}}", p99("gpu_scope_blocked_seconds")).Exemplar(true)))
 
 	// Each query reads one span, since Tempo may keep a trace's spans in different blocks.
-	const parts = ` | select(span.gpu.summary.busy_ns, span.gpu.summary.blocked_ns, span.gpu.summary.idle_ns)`
+	const parts = ` | select(span.gpu.summary.busy_ns, span.gpu.summary.blocked_ns, span.gpu.summary.idle_ns, span.hw.id)`
 	b.WithPanel(requests("Slowest requests", "Duration", "Slower than",
 		`{ `+summaries+` && duration > $slow }`+parts))
 	b.WithPanel(requests("Most blocked requests", "gpu.summary.blocked_ns", "Blocked for over",

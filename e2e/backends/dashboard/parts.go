@@ -63,7 +63,7 @@ func requests(title, sortBy, threshold, traceQL string) *table.PanelBuilder {
 		conversions = append(conversions, map[string]string{"targetField": "gpu.summary." + part + "_ns", "destinationType": "number"})
 	}
 	return table.NewPanelBuilder().Title(title).Datasource(source("tempo")).Span(24).Height(9).
-		Description("Click a span to open its trace. Tempo returns the first 100 traces that match, not the worst: raise \""+threshold+"\" to close in on those.").
+		Description("Requests on all GPUs. Click a span to open its trace. Tempo returns the first 100 traces that match, not the worst: raise \""+threshold+"\" to close in on those.").
 		WithTarget(tempo.NewDataqueryBuilder().RefId("A").Datasource(source("tempo")).
 			QueryType(string(tempo.TempoQueryTypeTraceql)).Query(traceQL).TableType(tempo.SearchTableTypeSpans).Limit(100)).
 		WithTransformation(dashboard.DataTransformerConfig{Id: "convertFieldType", Options: map[string]any{"conversions": conversions}}).

@@ -22,8 +22,8 @@ func CollectorProgram(t *testing.T) string {
 // A Collector is the OpenTelemetry Collector, running.
 type Collector struct {
 	*Server
-	OTLP    string // its gRPC address
-	Metrics string // the address that Prometheus scrapes
+	OTLP, OTLPHTTP string // the addresses of its gRPC and HTTP receivers
+	Metrics        string // the address that Prometheus scrapes
 }
 
 // StartCollector merges the given configurations. env must say where it sends traces.
@@ -33,10 +33,10 @@ func StartCollector(t *testing.T, env []string, configs ...string) *Collector {
 	for _, config := range configs {
 		args = append(args, "--config="+config)
 	}
-	c := &Collector{OTLP: FreeAddress(t), Metrics: FreeAddress(t)}
+	c := &Collector{OTLP: FreeAddress(t), OTLPHTTP: FreeAddress(t), Metrics: FreeAddress(t)}
 	host, port, _ := net.SplitHostPort(FreeAddress(t))
 	c.Server = startServer(t, collectorReady, append([]string{
-		"OTLP_GRPC_ADDRESS=" + c.OTLP, "OTLP_HTTP_ADDRESS=" + FreeAddress(t), "METRICS_ADDRESS=" + c.Metrics,
+		"OTLP_GRPC_ADDRESS=" + c.OTLP, "OTLP_HTTP_ADDRESS=" + c.OTLPHTTP, "METRICS_ADDRESS=" + c.Metrics,
 		"OWN_METRICS_HOST=" + host, "OWN_METRICS_PORT=" + port, "QUEUE_DIRECTORY=" + filepath.Join(t.TempDir(), "queue"),
 	}, env...), args...)
 	return c

@@ -37,6 +37,17 @@ func StartJaeger(t *testing.T) *Jaeger {
 	return j
 }
 
+// StartJaegerAsCollector runs Jaeger's binary on other configurations, for the
+// components that it has and our Collector lacks.
+func StartJaegerAsCollector(t *testing.T, env []string, configs ...string) {
+	t.Helper()
+	args := []string{JaegerProgram(t)}
+	for _, config := range configs {
+		args = append(args, "--config="+config)
+	}
+	startServer(t, collectorReady, env, args...)
+}
+
 // Trace returns what Jaeger has of a trace now, which may be nothing.
 func (j *Jaeger) Trace(id string) Trace {
 	j.t.Helper()

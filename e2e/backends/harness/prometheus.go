@@ -18,7 +18,7 @@ type Prometheus struct {
 }
 
 // StartPrometheus runs the Compose file's configuration, changed to scrape the given
-// Collector twice a second.
+// Collector four times a second.
 func StartPrometheus(t *testing.T, c *Collector) *Prometheus {
 	t.Helper()
 	program := filepath.Join(testenv.Fetched(t, "prometheus"), "usr", "bin", "prometheus")
@@ -26,7 +26,7 @@ func StartPrometheus(t *testing.T, c *Collector) *Prometheus {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := strings.NewReplacer("collector:8889", c.Metrics, "15s", "500ms").Replace(string(original))
+	text := strings.NewReplacer("collector:8889", c.Metrics, "5s", "250ms", "/config/alerts.yaml", Config("alerts.yaml")).Replace(string(original))
 	if !strings.Contains(text, c.Metrics) {
 		t.Fatalf("this does not scrape the Collector:\n%s", text)
 	}
