@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
-	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -23,14 +22,10 @@ import (
 // oldAge is how far back Jaeger's and Grafana's searches look by default.
 const oldAge = time.Hour
 
-var defaultService = map[eventstore.Format]string{
-	eventstore.Kineto: "pytorch-profiler",
-	eventstore.Nsys:   "nsight-systems",
-}
-
 type importFlags struct {
 	outputFlags
 	traceparent string
+	step        string
 	now         bool
 }
 
@@ -38,9 +33,10 @@ func newImportCommand() *cobra.Command {
 	var flags importFlags
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
-		Short: "Turn PyTorch profiler and Nsight Systems recordings into spans",
-		Long: `Import reads traces of the PyTorch profiler (JSON, plain or gzip) and SQLite
-exports of Nsight Systems. A FILE may be a folder, or - for standard input.
+		Short: "Turn PyTorch, JAX, TensorFlow and Nsight Systems recordings into spans",
+		Long: `Import reads traces of the PyTorch profiler (JSON), profiles of JAX and TensorFlow
+(.xplane.pb) and SQLite exports of Nsight Systems. A FILE may be packed with gzip,
+zstd or bzip2. It may also be a tar or zip archive, a folder, or - for standard input.
 
 With no destination it prints where the GPU time went. Without a destination
 flag, OTEL_EXPORTER_OTLP_ENDPOINT counts as one. The other OTEL_EXPORTER_OTLP_*
@@ -53,6 +49,9 @@ variables, OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES apply as usual.`,
 
   # Look at the timeline with no backend
   otelgpu import --html timeline.html report.sqlite
+
+  # Make a trace of each range whose name begins with "iteration"
+  otelgpu import --step 'iteration*' report.sqlite
 
   # Keep every kernel, under a span of your own
   otelgpu import --detail=all --traceparent "$TRACEPARENT" --output spans.jsonl trace.json`,
@@ -67,12 +66,14 @@ variables, OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES apply as usual.`,
 	flags.register(cmd)
 	cmd.Flags().StringVar(&flags.traceparent, "traceparent", "", "hang the result under the span with this W3C `TRACEPARENT`")
 	cmd.Flags().BoolVar(&flags.now, "now", false, "move the times so that the recording ends now, since backends hide old spans")
+	cmd.Flags().StringVar(&flags.step, "step", "", "take the ranges with this `NAME` as the steps; * stands for any text")
 	completeWith(cmd, "traceparent")
+	completeWith(cmd, "step")
 	return cmd
 }
 
 func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
-	im := &importer{stdin: cmd.InOrStdin(), console: newConsole(cmd.ErrOrStderr()), seen: map[[32]byte]input{}}
+	im := &importer{stdin: cmd.InOrStdin(), console: newConsole(cmd.ErrOrStderr()), stepName: flags.step, seen: map[uint64][]seenProcess{}}
 	defer im.console.endProgress()
 	if flags.traceparent != "" {
 		if im.parent = rangename.ParseTraceparent(flags.traceparent); !im.parent.IsValid() {
@@ -102,7 +103,7 @@ func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 	}
 	defer im.pipeline.abort()
 	defer context.AfterFunc(ctx, im.pipeline.abort)() // at once, in case we are stuck on a pipe
-	im.steps = 2 * len(inputs)
+	im.stages = 2 * len(inputs)
 	if flags.now {
 		im.importShifted(ctx, inputs)
 	} else {
@@ -117,33 +118,48 @@ type importer struct {
 	console  *console
 	pipeline *pipeline
 	parent   trace.SpanContext
+	stepName string
 	shift    int64 // nanoseconds that --now adds
 
-	seen             map[[32]byte]input // by fingerprint
+	seen             map[uint64][]seenProcess // by content
 	imported, failed int
 	oldest           time.Duration // the greatest age of a file's end
-	step, steps      int           // each file is read, and then replayed
+
+	// Each input has two stages, reading and mapping. These count the parts that are done.
+	stages                   int
+	stagesRead, stagesMapped float64
 }
 
-// importEach holds one file in memory at a time.
+// A seenProcess is one that has been imported.
+type seenProcess struct {
+	from        input
+	fingerprint [32]byte
+	rank        int64
+	hasRank     bool
+}
+
+// importEach holds one recording in memory at a time.
 func (im *importer) importEach(ctx context.Context, inputs []input) {
 	for _, in := range inputs {
-		im.replay(ctx, in, im.read(ctx, in))
+		for found := range im.recordings(ctx, in) {
+			im.replay(ctx, found)
+		}
 	}
 }
 
 // importShifted reads all files first: one shift keeps ranks aligned.
 func (im *importer) importShifted(ctx context.Context, inputs []input) {
-	recordings := make([]*eventstore.Recording, len(inputs))
+	var all []foundRecording
 	var last int64
-	for i, in := range inputs {
-		recordings[i] = im.read(ctx, in)
-		last = max(last, recordings[i].Last())
+	for _, in := range inputs {
+		for found := range im.recordings(ctx, in) {
+			all, last = append(all, found), max(last, found.Last())
+		}
 	}
 	im.shift = time.Now().UnixNano() - last
-	for i, in := range inputs {
-		im.replay(ctx, in, recordings[i])
-		recordings[i] = nil
+	for i := range all {
+		im.replay(ctx, all[i])
+		all[i] = foundRecording{}
 	}
 }
 
@@ -151,71 +167,22 @@ func (im *importer) stopped(ctx context.Context) bool {
 	return ctx.Err() != nil || im.pipeline.failed()
 }
 
-// nextStep returns the function that shows the progress of the next step.
-func (im *importer) nextStep(verb string, in input) recording.Progress {
-	label, step := verb+" "+filepath.Base(in.String()), float64(im.step)
-	im.step++
-	return func(done float64) { im.console.progress(label, (step+done)/float64(im.steps)) }
+func (im *importer) showProgress(verb string, in input, stagesDone float64) {
+	im.console.progress(verb+" "+filepath.Base(in.String()), stagesDone/float64(im.stages))
 }
 
-// read says what is wrong with a file. If it cannot be read, the recording is empty.
-func (im *importer) read(ctx context.Context, in input) *eventstore.Recording {
+func (im *importer) replay(ctx context.Context, found foundRecording) {
 	if im.stopped(ctx) {
-		return new(eventstore.Recording)
+		return
 	}
-	rec, err := im.open(ctx, in, im.nextStep("reading", in))
-	switch {
-	case err == nil:
-		im.imported++
-		for _, warning := range rec.Warnings {
-			im.console.printf("warning: %v: %s", in, warning)
-		}
-		return rec
-	case ctx.Err() != nil:
-	case in.isBystander(err):
-		im.console.printf("skipped %v: %v", in, err)
-	default:
-		im.failed++
-		im.console.printf("%v: %v", in, in.explain(err))
-	}
-	return new(eventstore.Recording)
-}
-
-// open does not wait for a read that cannot be interrupted, such as that of a pipe.
-func (im *importer) open(ctx context.Context, in input, progress recording.Progress) (*eventstore.Recording, error) {
-	if in.err != nil {
-		return nil, in.err
-	}
-	var rec *eventstore.Recording
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if in.path == "-" {
-			rec, err = recording.Read(ctx, im.stdin, progress)
-		} else {
-			rec, err = recording.ReadFile(ctx, in.path, progress)
-		}
-	}()
-	select {
-	case <-done:
-		return rec, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (im *importer) replay(ctx context.Context, in input, rec *eventstore.Recording) {
-	progress := im.nextStep("mapping", in)
-	for i, process := range rec.Processes {
-		if first, ok := im.seen[process.Fingerprint]; ok {
-			im.console.printf("warning: %v: skipped a process whose events were in %v already", in, first)
+	for i, process := range found.Processes {
+		if first, ok := im.duplicate(found.from, process); ok {
+			im.console.printf("warning: %v: skipped a process whose events were in %v already", found.from, first)
 			continue
 		}
-		im.seen[process.Fingerprint] = in
 		im.oldest = max(im.oldest, time.Since(time.Unix(0, process.Last+im.shift)))
 
-		consumer := im.pipeline.consumer(im.pipeline.resource(defaultService[rec.Format], process.Attributes...),
+		consumer := im.pipeline.consumer(im.pipeline.resource(found.Service, process.Attributes...),
 			spanmap.WithSeed(process.Fingerprint[:]), spanmap.WithParent(im.parent))
 		for batch, done := range process.Batches() {
 			if im.stopped(ctx) {
@@ -223,10 +190,27 @@ func (im *importer) replay(ctx context.Context, in input, rec *eventstore.Record
 			}
 			batch.WallOffset = im.shift
 			consumer.Add(batch)
-			progress((float64(i) + done) / float64(len(rec.Processes)))
+			im.showProgress("mapping", found.from, im.stagesRead+im.stagesMapped+found.part*(float64(i)+done)/float64(len(found.Processes)))
 		}
 		consumer.Close()
 	}
+	im.stagesMapped += found.part
+}
+
+// duplicate reports whether a process has been imported before, and notes it if not.
+//
+// A file that was merged from others has their events under new ids, so events alone
+// decide. Only two ranks, or two processes of one file, may have equal events.
+func (im *importer) duplicate(from input, process *eventstore.Process) (first input, ok bool) {
+	rank, hasRank := process.Rank()
+	for _, seen := range im.seen[process.Content] {
+		otherRank := hasRank && seen.hasRank && rank != seen.rank
+		if seen.fingerprint == process.Fingerprint || !otherRank && seen.from != from {
+			return seen.from, true
+		}
+	}
+	im.seen[process.Content] = append(im.seen[process.Content], seenProcess{from, process.Fingerprint, rank, hasRank})
+	return input{}, false
 }
 
 func (im *importer) finish(ctx context.Context) error {

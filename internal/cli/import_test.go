@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"archive/zip"
 	"bytes"
 	"maps"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/nsys/nsystest"
+	"github.com/otelgpu/go-otelgpu/internal/recording/xplane/xplanetest"
 )
 
 const (
@@ -62,6 +64,76 @@ func TestImportFolder(t *testing.T) {
 		ranks[span.TraceID] = span.Resource.Int("gpu.rank")
 	}
 	execute(t, nil, "import", t.TempDir()).want(t, statusFailed, "the folder has no files")
+}
+
+func zipOf(t *testing.T, files map[string][]byte) []byte {
+	t.Helper()
+	var archive bytes.Buffer
+	w := zip.NewWriter(&archive)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		member, err := w.Create(name)
+		if err == nil {
+			_, err = member.Write(files[name])
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return archive.Bytes()
+}
+
+func TestImportArchive(t *testing.T) {
+	files := map[string][]byte{"run/rank0.json": smallTrace(t, 0), "run/rank1.json": smallTrace(t, 1), "notes\x1b": []byte("hello")}
+	for _, args := range [][]string{{"-"}, {"--now", "-"}} {
+		spans := importToFile(t, bytes.NewReader(zipOf(t, files)), args...).want(t, statusDone, `skipped standard input:notes\x1b`).spans(t)
+		if got, want := operationsBy(spans, "gpu.rank"), map[int64]int64{0: 10, 1: 10}; !maps.Equal(got, want) {
+			t.Errorf("operations by rank are %v, want %v", got, want)
+		}
+	}
+	files["run/rank2.json"] = nil
+	importToFile(t, bytes.NewReader(zipOf(t, files)), "-").want(t, statusFailed, "run/rank2.json: the file is empty", "1 of 3 files")
+
+	folder, weights := t.TempDir(), map[string][]byte{}
+	for _, name := range strings.Fields("a b c d e f g") {
+		weights[name] = []byte("weights")
+	}
+	checkpoint := writeFile(t, folder, "model.pt", zipOf(t, weights))
+	writeFile(t, folder, "rank0.json", smallTrace(t, 0))
+	importToFile(t, nil, folder).want(t, statusDone, "skipped 2 more in "+checkpoint)
+	importToFile(t, nil, checkpoint).want(t, statusFailed, "the archive holds no recording")
+}
+
+func TestEventsUnderOtherIDsCountOnce(t *testing.T) {
+	own := string(smallTrace(t, 1))
+	folder := t.TempDir()
+	writeFile(t, folder, "merged.json", []byte(strings.NewReplacer(`id": 4101`, `id": 10004101`, "distributedInfo", "other").Replace(own)))
+	writeFile(t, folder, "rank1.json", []byte(own))
+	writeFile(t, folder, "rank2.json", []byte(strings.Replace(own, `"rank": 1`, `"rank": 2`, 1)))
+	spans := importToFile(t, nil, folder).want(t, statusDone, "merged.json: skipped a process whose events were in").spans(t)
+	if got, want := operationsBy(spans, "gpu.rank"), map[int64]int64{1: 10, 2: 10}; !maps.Equal(got, want) {
+		t.Errorf("operations by rank are %v, want %v", got, want)
+	}
+}
+
+func TestStepFlag(t *testing.T) {
+	roots := func(r result) (names []string) {
+		for _, span := range r.spans(t) {
+			if span.ParentID == "" {
+				names = append(names, span.Name)
+			}
+		}
+		return names
+	}
+	if got := roots(importToFile(t, bytes.NewReader(xplanetest.Sample()), "--step", "dense:*", "-")); !slices.Contains(got, "dense:MatMul") || slices.Contains(got, "train") {
+		t.Errorf("the roots are %q", got)
+	}
+	got := importToFile(t, bytes.NewReader(xplanetest.Sample()), "--step", "dense", "-").want(t, statusDone, `no range is named "dense"`)
+	if !slices.Equal(roots(got), []string{"train"}) || strings.Contains(got.output, "PRIVATE-CANARY") {
+		t.Errorf("the output is %s", got.output)
+	}
 }
 
 func TestOneBadFileCostsOnlyItself(t *testing.T) {
@@ -122,7 +194,7 @@ func TestFullDiskIsSaidOnce(t *testing.T) {
 	}
 }
 
-func TestZeroFilledRankIsNoBystander(t *testing.T) {
+func TestZeroFilledRankIsNotSkipped(t *testing.T) {
 	folder := t.TempDir()
 	writeFile(t, folder, "rank0.json", smallTrace(t, 0))
 	writeFile(t, folder, "rank1.pt.trace.json", make([]byte, 4096))

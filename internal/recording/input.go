@@ -1,32 +1,21 @@
 package recording
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
-	"github.com/otelgpu/go-otelgpu/internal/recording/kineto"
 )
 
-const (
-	// MaxSize is the most bytes in a recording, packed or not.
-	MaxSize = 64 << 30
+// MaxSize is the most bytes in a file, packed or not. An archive counts as one file.
+const MaxSize = 64 << 30
 
-	// MaxExpansion is how many times its size a gzip file may unpack to, once past
-	// freeExpansion. Real traces reach about 30.
-	MaxExpansion  = 500
-	freeExpansion = 32 << 20
-)
-
-var (
-	errSize      = fmt.Errorf("%w: the recording is larger than %d GiB", eventstore.ErrLimit, MaxSize>>30)
-	errExpansion = fmt.Errorf("%w: the gzip data unpacks to more than %d times its size", eventstore.ErrLimit, MaxExpansion)
-)
+var errSize = fmt.Errorf("%w: the recording is larger than %d GiB", eventstore.ErrLimit, MaxSize>>30)
 
 // An input is a source that reports progress, and stops at MaxSize or on cancellation.
 type input struct {
@@ -34,9 +23,11 @@ type input struct {
 	source   io.Reader
 	file     *os.File // if the source is a regular file, at its start
 	size     int64    // of file
-	read     int64
-	err      error // the last, so that it is not mistaken for damage to the data
 	progress Progress
+
+	read     int64            // bytes of the source, but no more than a file has
+	unpacked [maxLayers]int64 // bytes that have come out of each layer of packing, in all files together
+	err      error            // why the input as a whole can give no more, unless it has simply ended
 }
 
 func newInput(ctx context.Context, source io.Reader, progress Progress) (*input, error) {
@@ -54,61 +45,84 @@ func newInput(ctx context.Context, source io.Reader, progress Progress) (*input,
 	return in, nil
 }
 
-func (in *input) Read(p []byte) (n int, err error) {
-	if in.err = in.ctx.Err(); in.err != nil {
-		return 0, in.err
+// failure returns the error that ends all reading, if there is one.
+func (in *input) failure() error {
+	if in.err == nil {
+		in.err = in.ctx.Err()
 	}
-	n, in.err = in.source.Read(p)
-	if in.count(n); in.read > MaxSize {
-		in.err = errSize
+	return in.err
+}
+
+func (in *input) Read(p []byte) (int, error) {
+	if err := in.failure(); err != nil {
+		return 0, err
 	}
-	return n, in.err
+	n, err := in.source.Read(p)
+	return n, in.count(n, err)
 }
 
 func (in *input) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := in.file.ReadAt(p, offset)
-	in.count(n)
-	return n, err
+	return n, in.count(n, err)
 }
 
-func (in *input) count(n int) {
+func (in *input) count(n int, err error) error {
 	in.read += int64(n)
-	if in.progress != nil && in.size > 0 {
-		in.progress(min(1, float64(in.read)/float64(in.size)))
+	if in.size > 0 {
+		// Reading the same bytes again must not raise the limit on expansion.
+		if in.read = min(in.read, in.size); in.progress != nil {
+			in.progress(float64(in.read) / float64(in.size))
+		}
 	}
-}
-
-// An unpacker reads gzip within the limits.
-type unpacker struct {
-	packed   io.Reader
-	in       *input
-	gzip     *gzip.Reader
-	unpacked int64
-	err      error
-}
-
-func (u *unpacker) Read(p []byte) (n int, err error) {
-	if u.err != nil {
-		return 0, u.err
-	}
-	if u.gzip == nil {
-		u.gzip, err = gzip.NewReader(u.packed)
-	}
-	if err == nil {
-		n, err = u.gzip.Read(p)
-	}
-	u.unpacked += int64(n)
-	switch {
-	case u.unpacked > MaxSize:
+	if in.read > MaxSize {
 		err = errSize
-	case u.unpacked > freeExpansion && u.unpacked > MaxExpansion*u.in.read:
-		err = errExpansion
-	case err == nil, errors.Is(err, io.EOF), errors.Is(err, u.in.err), errors.Is(err, eventstore.ErrLimit):
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		err = fmt.Errorf("the gzip data is %w: it is cut short", kineto.ErrDamaged)
-	default:
-		err = fmt.Errorf("the gzip data is %w: %w", kineto.ErrDamaged, err)
 	}
-	u.err = err
-	return n, err
+	if err != nil && !errors.Is(err, io.EOF) {
+		in.err = err
+	}
+	return err
+}
+
+// A content is the input itself, or what comes out of some layers of packing around it.
+type content struct {
+	*bufio.Reader
+	head   []byte // the first headSize bytes, which Reader has yet to give
+	in     *input
+	layers int
+}
+
+func newContent(source io.Reader, in *input, layers int) (*content, error) {
+	c := &content{Reader: bufio.NewReaderSize(source, 64<<10), in: in, layers: layers}
+	head, err := c.Peek(headSize)
+	if err != nil && !errors.Is(err, io.EOF) && (len(head) == 0 || !errors.Is(err, eventstore.ErrDamaged)) {
+		return nil, err
+	}
+	c.head = bytes.Clone(head)
+	return c, nil
+}
+
+// withFile gives the content to a reader that has to seek. Unless the content is a plain
+// file, that takes a temporary copy. If the copy ends early, damage says why.
+func (c *content) withFile(read func(*io.SectionReader)) (damage, err error) {
+	if c.layers == 0 && c.in.file != nil {
+		read(io.NewSectionReader(c.in, 0, c.in.size))
+		return nil, nil
+	}
+	file, err := os.CreateTemp("", "otelgpu-*")
+	if err != nil {
+		return nil, fmt.Errorf("a packed or piped database or zip archive needs a temporary file: %w", err)
+	}
+	// The copy may hold the program's environment. Where an open file can be removed,
+	// not even a crash leaves it behind.
+	if os.Remove(file.Name()) != nil {
+		defer os.Remove(file.Name())
+	}
+	defer file.Close()
+
+	size, damage := io.Copy(file, c.Reader)
+	if damage != nil && !errors.Is(damage, eventstore.ErrDamaged) {
+		return nil, damage
+	}
+	read(io.NewSectionReader(file, 0, size))
+	return damage, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/base64"
 	"errors"
 	"io"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore/storetest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/nsys/nsystest"
+	"github.com/otelgpu/go-otelgpu/internal/recording/xplane/xplanetest"
 )
 
 func must[T any](value T, err error) T {
@@ -43,18 +45,24 @@ func generated(kernels int) []byte {
 }
 
 func TestWrappingsGiveTheSameResult(t *testing.T) {
+	const bzipped = "QlpoOTFBWSZTWXwPo8gAABFbgAAQEARwkABKLk9eCiAAVFAAAAHqDU1NqGg9TMoPIk6Kqq7vXkECuSIQSVtBUxJsR8YibXMNGSlg/FJAHxdyRThQkHwPo8g="
 	json, database := generated(5), nsystest.Database(t, nsystest.Export)
 	for name, test := range map[string]struct{ clean, wrapped []byte }{
-		"JSON":            {json, json},
-		"gzip":            {json, pack(json)},
-		"gzip twice":      {json, pack(pack(json))},
-		"gzip in members": {json, slices.Concat(pack(json[:100]), pack(json[100:]))},
-		"BOM":             {json, slices.Concat(utf8BOM, json)},
-		"BOM in gzip":     {json, pack(slices.Concat(utf8BOM, json))},
-		"UTF-16":          {json, must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(json))},
-		"much blank":      {json, slices.Concat(bytes.Repeat([]byte("\r\n"), headSize), json)},
-		"SQLite":          {database, database},
-		"SQLite in gzip":  {database, pack(database)},
+		"JSON":                         {json, json},
+		"gzip":                         {json, pack(json)},
+		"gzip twice":                   {json, pack(pack(json))},
+		"gzip in members":              {json, slices.Concat(pack(json[:100]), pack(json[100:]))},
+		"zstd":                         {json, zstdOf(json)},
+		"zstd after a skippable frame": {json, slices.Concat([]byte("\x50\x2a\x4d\x18\x01\x00\x00\x00x"), zstdOf(json))},
+		"bzip2":                        {[]byte(`[{"ph":"X","cat":"kernel","name":"k","ts":1700000000000000,"dur":2}]`), must(base64.StdEncoding.DecodeString(bzipped))},
+		"tar.gz":                       {json, pack(tarOf(member{"a", json}))},
+		"XPlane in zstd":               {xplanetest.Sample(), zstdOf(xplanetest.Sample())},
+		"BOM":                          {json, slices.Concat(utf8BOM, json)},
+		"BOM in gzip":                  {json, pack(slices.Concat(utf8BOM, json))},
+		"UTF-16":                       {json, must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(json))},
+		"much blank":                   {json, slices.Concat(bytes.Repeat([]byte("\r\n"), headSize), json)},
+		"SQLite":                       {database, database},
+		"SQLite in gzip":               {database, pack(database)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := must(Read(t.Context(), bytes.NewReader(test.clean), nil)).Processes[0].Fingerprint
@@ -97,13 +105,56 @@ func TestOtherFilesAreNamed(t *testing.T) {
 		`{"schemaVersion": 1, "devi`:         "cut short",
 		"NVIDIA Tegra Profiler Report 2025@": "must be exported",
 		"version https://git-lfs":            "git lfs pull",
-		"PK\x03\x04":                         "zip archive",
+		"PK\x03\x04":                         "zip data is damaged",
 		"<!DOCTYPE html>":                    "HTML",
 		"\x1f\x8bnot really gzip":            "gzip data is damaged",
 	} {
 		if _, err := Read(t.Context(), strings.NewReader(content), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", content, err, want)
 		}
+	}
+}
+
+func TestOtherProfilersAreNamed(t *testing.T) {
+	database := func(sql string) string { return string(nsystest.Database(t, sql)) }
+	const interval = `{"ph":"X","name":"a","pid":1,"tid":1,"ts":1,"dur":1}]`
+	for want, contents := range map[string][]string{
+		"of nvprof": {
+			database("CREATE TABLE StringTable (a); CREATE TABLE CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL (a)"),
+			"==41== NVPROF is profiling process 41\n", `"Type","Time(%)","Time","Calls"`,
+		},
+		"from nsys stats": {
+			"Time (%),Total Time (ns),Instances,Name\n", " Time (%)  Total Time (ns)  Instances\n", "Start (ns),Duration (ns),CorrId\n",
+			`[{"Time (%)": 50, "Total Time (ns)": 3}]`,
+		},
+		"AMD's rocprof": {
+			database("CREATE TABLE rocpd_op (a)"), `{"rocprofiler-sdk-tool": []}`, `"Kind","Agent_Id","Queue_Id"`, `"Index","KernelName","gpu-id"`,
+			`{"traceEvents":[{},{"args":{"name":"CPU HIP API"},"ph":"M","pid":2,"name":"process_name"},` + interval + "}",
+		},
+		"legacy autograd":    {`[{"name": "add", "ph": "X", "ts": 1, "dur": 5, "tid": 1, "pid": "CPU functions", "args": {}}]`},
+		"a Horovod timeline": {`[{"ph":"M","args":{"start_time_since_epoch_in_micros":1}},{"ph": "B", "name": "NEGOTIATE_ALLREDUCE", "ts": 1, "pid": 1},`},
+		"SageMaker Debugger": {`[{"name":"process_name","ph":"M","pid":0,"args":{"start_time_since_epoch_in_micros":1}},` + interval},
+		".xplane.pb file":    {`{"metadata":{"highres-ticks":true},"traceEvents":[` + interval + "}"},
+		"a Perfetto trace":   {"\x0a\x04\x40\x01\x50\x01\x0a\x00", "\x0a\x7b\x32\x79" + strings.Repeat("\x01", 0x79)},
+		"not an Nsight":      {database("CREATE TABLE users (a)")},
+	} {
+		for _, content := range contents {
+			_, err := Read(t.Context(), strings.NewReader(content), nil)
+			if _, foreign := errors.AsType[eventstore.ForeignError](err); !foreign || !strings.Contains(err.Error(), want) {
+				t.Errorf("%.80q gave %v, want %q", content, err, want)
+			}
+		}
+	}
+}
+
+func TestMissingGPUWorkIsExplainedOnce(t *testing.T) {
+	const operator = `{"ph":"X","cat":"cpu_op","name":"a","pid":1,"tid":1,"ts":1700000000000000,"dur":900}`
+	for want, event := range map[string]string{
+		"launches (1) but no kernel records": `"cat":"cuda_runtime","name":"cudaLaunchKernel"`,
+		`"mtia_ccp_events"`:                  `"cat":"mtia_ccp_events","name":"run"`,
+	} {
+		content := "[" + operator + `,{"ph":"X",` + event + `,"pid":1,"tid":1,"ts":1700000000000001,"dur":5,"args":{"correlation":1}}]`
+		storetest.WantWarnings(t, must(Read(t.Context(), strings.NewReader(content), nil)), want)
 	}
 }
 

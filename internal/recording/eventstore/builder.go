@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
@@ -23,7 +22,7 @@ const (
 	DefaultOrigin = 946_684_800e9
 )
 
-// A Builder collects what a reader finds.
+// A Builder collects what a reader finds. Finish must be its last use.
 type Builder struct {
 	*Tables
 
@@ -31,7 +30,10 @@ type Builder struct {
 	Processes map[int64]*Events
 
 	// Unreadable counts the events that the reader had to leave out.
-	Unreadable uint64
+	Unreadable int
+
+	// Unsupported counts the events of a kind that the reader does not know, and has warned of.
+	Unsupported int
 
 	// CutShort says that reading stopped early, with an unknown number of events to come.
 	CutShort bool
@@ -59,6 +61,14 @@ func (b *Builder) Warnf(format string, args ...any) {
 	b.warnings = append(b.warnings, fmt.Sprintf(format, args...))
 }
 
+// warnOf adds a warning about one process, which it names if the file has several.
+func (b *Builder) warnOf(p *Process, format string, args ...any) {
+	if pid, ok := p.number(attr.ProcessID); ok && len(b.Processes) > 1 {
+		format = fmt.Sprintf("process %d: %s", pid, format)
+	}
+	b.Warnf(format, args...)
+}
+
 // Bounds returns the first and last time so far, or first > last if there is none.
 func (b *Builder) Bounds() (first, last int64) {
 	first, last = math.MaxInt64, math.MinInt64
@@ -72,6 +82,8 @@ func (b *Builder) Bounds() (first, last int64) {
 // Finish adds origin to all times and prepares each process for replay. An origin
 // of zero says that the times are Unix times already, or that nobody knows.
 func (b *Builder) Finish(format Format, origin int64) *Recording {
+	b.dropIndexes()
+	b.markZeroTimes()
 	if first, last := b.Bounds(); origin == 0 && first <= last && last < EarliestDate {
 		year := 1970
 		if first <= 0 {
@@ -80,97 +92,44 @@ func (b *Builder) Finish(format Format, origin int64) *Recording {
 		b.Warnf("the recording does not say when it was made, so its times count from the start of %d; --now moves them to the present", year)
 	}
 
-	rec := &Recording{Format: format, Partial: b.CutShort || b.Unreadable > 0}
-	untimed, misdated := 0, 0
+	rec := &Recording{Format: format, Partial: b.CutShort || b.Unreadable > 0, LacksOperations: b.Unsupported > 0}
+	untimed, untimedOps := 0, 0
 	for _, key := range slices.Sorted(maps.Keys(b.Processes)) {
 		events := b.Processes[key]
 		events.shift(origin)
 		untimed += events.dropUntimed()
-		p := &Process{events: events, tables: b.Tables}
-		if p.First, p.Last = events.bounds(); p.First > p.Last {
-			continue
-		}
 		events.sort()
-		misdated += events.misdated()
-		p.Attributes = append(slices.Clip(events.Attributes), attr.RecordingFormat.String(string(format)))
-		p.Fingerprint = p.fingerprint()
-		rec.Processes = append(rec.Processes, p)
+		untimedOps += events.markEarlyOps()
+		if p := b.newProcess(events, format); p != nil {
+			b.checkTimes(p)
+			rec.LacksOperations = b.checkLaunches(p) || rec.LacksOperations
+			rec.Processes = append(rec.Processes, p)
+		}
 	}
 	if untimed > 0 {
 		b.Warnf("left out ranges, calls or allocations that have no start time or end before they start (%d)", untimed)
 	}
-	if misdated > 0 {
-		b.Warnf("some operations start over a minute before their launch (%d), as when the profiler had no time for them and wrote 0; "+
-			"their durations count, but the time traced, and the length and idle time of their steps, may be far too long", misdated)
+	if untimedOps > 0 {
+		b.Warnf("left out operations that have no time (%d): they start at 0, or over a minute before their launch", untimedOps)
 	}
-	if lost := b.Unreadable + uint64(untimed); lost > 0 && len(rec.Processes) > 0 {
-		rec.Processes[0].losses = []activity.Loss{{Reason: string(anomaly.UnreadableEvent), Count: lost}}
+	if len(rec.Processes) > 0 {
+		rec.Processes[0].addLoss(anomaly.UnreadableEvent, b.Unreadable+untimed)
+		rec.Processes[0].addLoss(anomaly.UnsupportedEvent, b.Unsupported)
 	}
 	rec.Warnings = b.warnings
-	b.dropIndexes()
 	return rec
 }
 
-func (e *Events) bounds() (first, last int64) {
-	first, last = math.MaxInt64, math.MinInt64
-	include := func(start, end int64) {
-		first, last = min(first, start), max(last, start)
-		if end != Unclosed {
-			last = max(last, end)
-		}
+// newProcess takes sorted events. It returns nil if none of them has a time.
+func (b *Builder) newProcess(events *Events, format Format) *Process {
+	p := &Process{events: events, tables: b.Tables}
+	if p.First, p.Last = events.bounds(); p.First > p.Last {
+		return nil
 	}
-	for i := range e.Ranges {
-		include(e.Ranges[i].Start, e.Ranges[i].End)
-	}
-	for i := range e.Calls {
-		include(e.Calls[i].Start, e.Calls[i].End)
-	}
-	for i := range e.Ops {
-		include(e.Ops[i].Start, e.Ops[i].End)
-	}
-	for i := range e.Allocations {
-		include(e.Allocations[i].Time, e.Allocations[i].Time)
-	}
-	return first, last
-}
-
-func (e *Events) shift(origin int64) {
-	for i := range e.Ranges {
-		e.Ranges[i].Start += origin
-		if e.Ranges[i].End != Unclosed {
-			e.Ranges[i].End += origin
-		}
-	}
-	for i := range e.Calls {
-		e.Calls[i].Start += origin
-		e.Calls[i].End += origin
-	}
-	for i := range e.Ops {
-		e.Ops[i].Start += origin
-		e.Ops[i].End += origin
-	}
-	for i := range e.Allocations {
-		e.Allocations[i].Time += origin
-	}
-}
-
-// dropUntimed leaves operations alone: the mapper keeps the books on those.
-func (e *Events) dropUntimed() int {
-	before := len(e.Ranges) + len(e.Calls) + len(e.Allocations)
-	e.Ranges = slices.DeleteFunc(e.Ranges, func(r Range) bool { return r.Start <= 0 || r.End < r.Start })
-	e.Calls = slices.DeleteFunc(e.Calls, func(c Call) bool { return c.Start <= 0 || c.End < c.Start })
-	e.Allocations = slices.DeleteFunc(e.Allocations, func(a activity.Allocation) bool { return a.Time <= 0 })
-	return before - len(e.Ranges) - len(e.Calls) - len(e.Allocations)
-}
-
-// misdated counts the operations that precede their launch by more than any skew of clocks.
-func (e *Events) misdated() (count int) {
-	for i := range e.Ops {
-		if op := &e.Ops[i]; op.Start < op.launched-int64(time.Minute) {
-			count++
-		}
-	}
-	return count
+	p.Attributes = append(slices.Clip(events.Attributes), attr.RecordingFormat.String(string(format)))
+	p.Fingerprint, p.Content = p.fingerprint(), p.content()
+	p.findSteps()
+	return p
 }
 
 // sort puts ranges and calls in order of their start, the longer first, and
@@ -197,7 +156,7 @@ func (e *Events) sort() {
 	delete(launches, 0)
 	for i := range e.Ops {
 		op := &e.Ops[i]
-		op.launched = cmp.Or(launches[op.Correlation], op.Start)
+		op.launched = cmp.Or(launches[op.Correlation], max(op.Start, 0))
 	}
 	slices.SortFunc(e.Ops, func(a, b Op) int {
 		if a.launched != b.launched {

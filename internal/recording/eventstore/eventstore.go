@@ -14,6 +14,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 const (
@@ -30,6 +32,10 @@ const (
 // ErrLimit is matched by errors that refuse an input for its size or depth.
 var ErrLimit = errors.New("over a limit")
 
+// ErrDamaged is for a source to wrap when its data stops early, as a broken gzip
+// stream does. A reader then imports what came before, with a warning.
+var ErrDamaged = errors.New("damaged")
+
 // ErrNameSize refuses a name longer than MaxName.
 var ErrNameSize = fmt.Errorf("%w: a name is longer than %d MiB", ErrLimit, MaxName>>20)
 
@@ -45,14 +51,19 @@ type Format string
 const (
 	Kineto Format = "kineto"
 	Nsys   Format = "nsys"
+	XPlane Format = "xplane"
 )
 
 // A Recording is the content of one file.
 type Recording struct {
 	Format    Format
+	Service   string     // the service.name of its spans, unless the user sets one
 	Processes []*Process // those with any event, by process id
 	Warnings  []string   // may hold text from the file
 	Partial   bool       // some of the file is missing or could not be read
+
+	// LacksOperations says that a warning tells of GPU work which is missing, or was not understood.
+	LacksOperations bool
 }
 
 // Last returns the time at which the recording ends, or 0 if it has no events.
@@ -64,20 +75,45 @@ func (r *Recording) Last() int64 {
 	return last
 }
 
-// A Process is the activity of one process, ready to replay.
+// A Process is the activity of one process, ready to replay. Its events are sorted and
+// have Unix times, and at least one of them has a time.
 type Process struct {
 	// Attributes is the allow-listed metadata for the process's resource.
 	Attributes []attribute.KeyValue
 
-	// Fingerprint depends on the events, but not on how the file spells them.
+	// Fingerprint seeds the trace and span ids. It depends on the events and the
+	// attributes, but not on how the file spells them.
 	Fingerprint [32]byte
+
+	// Content depends only on the names and times of the events. It stays the same when
+	// a tool merges recordings and gives their processes and threads other ids.
+	Content uint64
 
 	// First and Last bound its events, in Unix nanoseconds.
 	First, Last int64
 
 	events *Events
 	tables *Tables
+	steps  []step // in the order of their ranges
 	losses []activity.Loss
+}
+
+// Rank returns the process's rank, if the recording gives it.
+func (p *Process) Rank() (rank int64, ok bool) { return p.number(attr.Rank) }
+
+func (p *Process) number(key attribute.Key) (int64, bool) {
+	for _, kv := range p.Attributes {
+		if kv.Key == key {
+			return kv.Value.AsInt64(), true
+		}
+	}
+	return 0, false
+}
+
+func (p *Process) addLoss(reason anomaly.Reason, count int) {
+	if count > 0 {
+		p.losses = append(p.losses, activity.Loss{Reason: string(reason), Count: uint64(count)})
+	}
 }
 
 // Operations returns how many GPU operations the process has.
@@ -92,6 +128,18 @@ type Events struct {
 	Allocations []activity.Allocation
 	Devices     []activity.Device
 	Attributes  []attribute.KeyValue
+
+	// Steps has the numbers of the ranges that the file itself declares to be steps.
+	Steps map[RangeKey]int64
+}
+
+// AddStep adds a range that the file declares to be a step.
+func (e *Events) AddStep(r Range, number int64) {
+	if e.Steps == nil {
+		e.Steps = map[RangeKey]int64{}
+	}
+	e.Steps[RangeKey{r.Thread, r.Order}] = number
+	e.Ranges = append(e.Ranges, r)
 }
 
 // A Range is a push/pop range, a start/end range or a mark.
@@ -101,19 +149,21 @@ type Range struct {
 	Name, Domain Text
 	Attributes   AttributeSet
 	Order        uint32             // of two ranges with the same times, the lower is outside
+	ExternalID   uint32             // by which calls and operations may name the range, or 0
 	Kind         activity.RangeKind // Push, Start or Mark
 }
 
-// A Call is an activity.Call.
+// A Call is the stored form of an activity.Call.
 type Call struct {
 	Start, End  int64
 	Thread      int64
 	Correlation uint64
 	Name        Text
 	Status      uint32
+	ExternalID  uint32 // of the range that the call was made in, or 0
 }
 
-// An Op is an activity.Op.
+// An Op is the stored form of an activity.Op.
 type Op struct {
 	Start, End  int64
 	Correlation uint64

@@ -30,6 +30,24 @@ func (p *Process) fingerprint() [32]byte {
 	return sha256.Sum256(digest)
 }
 
+// content is like fingerprint, but leaves out every id.
+func (p *Process) content() (sum uint64) {
+	texts := p.tables.texts.hashes
+	for _, r := range p.events.Ranges {
+		sum += mix(uint64(r.Start), uint64(r.End), texts[r.Name])
+	}
+	for _, c := range p.events.Calls {
+		sum += mix(uint64(c.Start), uint64(c.End), texts[c.Name])
+	}
+	for _, op := range p.events.Ops {
+		sum += mix(uint64(op.Start), uint64(op.End), texts[op.Name])
+	}
+	for _, a := range p.events.Allocations {
+		sum += mix(uint64(a.Time), uint64(a.Bytes))
+	}
+	return sum
+}
+
 // mix hashes a few words. It must give the same result in every release, or
 // importing a file again would give it other ids.
 func mix(words ...uint64) uint64 {

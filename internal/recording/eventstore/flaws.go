@@ -15,7 +15,7 @@ func (t *FlawCounter[Position]) Add(at Position) {
 	}
 }
 
-// Warn tells of the flaws, if there were any.
+// Warn adds a warning with the count and the first position, if there were any flaws.
 func (t *FlawCounter[Position]) Warn(b *Builder, what string) {
 	if t.Count > 0 {
 		b.Warnf("%s (%d, the first at %v)", what, t.Count, t.First)

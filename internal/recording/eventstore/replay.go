@@ -4,8 +4,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
@@ -21,7 +19,7 @@ const never = math.MaxInt64
 // With each comes the part of the replay that is done, from 0 to 1.
 func (p *Process) Batches() iter.Seq2[*activity.Batch, float64] {
 	return func(yield func(*activity.Batch, float64) bool) {
-		r := replay{Events: *p.events, tables: p.tables}
+		r := replay{Events: *p.events, tables: p.tables, steps: p.steps}
 		total := float64(r.left())
 		batch := &activity.Batch{Devices: slices.Clone(r.Devices), Losses: slices.Clone(p.losses)}
 		for {
@@ -43,7 +41,8 @@ func (p *Process) Batches() iter.Seq2[*activity.Batch, float64] {
 type replay struct {
 	Events
 	tables *Tables
-	lastID uint64
+	steps  []step
+	lastID uint64 // of a range, and also how many have begun
 	ends   pendingEnds
 }
 
@@ -95,13 +94,17 @@ func (r *replay) fill(b *activity.Batch) {
 
 func (r *replay) op(from *Op) activity.Op {
 	info := &r.tables.opInfos.values[from.Info]
-	return activity.Op{
+	op := activity.Op{
 		Start: from.Start, End: from.End, Correlation: from.Correlation, Name: r.tables.Lookup(from.Name),
 		Kind: info.Kind, Device: info.Device, Stream: info.Stream, GraphID: info.GraphID,
 		Grid: info.Grid, Block: info.Block, Registers: info.Registers, SharedMemory: info.SharedMemory,
 		Bytes: info.Bytes, Direction: info.Direction, Pageable: info.Pageable,
 		Attributes: r.tables.sets.values[info.Attributes],
 	}
+	if op.Start == noTime {
+		op.Start, op.End = 0, 0 // which is how CUPTI says the same
+	}
+	return op
 }
 
 // fillRanges merges begins and ends. At a tie ends come first, so that ranges
@@ -131,29 +134,19 @@ func (r *replay) begin(from *Range) activity.RangeEvent {
 		Domain:     r.tables.texts.values[from.Domain],
 		Attributes: r.tables.sets.values[from.Attributes],
 	}
-	if step, ok := stepNumber(event.Name); ok && from.Kind == activity.Push {
-		event.Scope = &activity.Scope{Step: true}
-		event.Attributes = append(slices.Clip(event.Attributes), attr.Step.Int64(step))
+	if len(r.steps) > 0 && uint64(r.steps[0].index+1) == r.lastID {
+		event.Kind, event.Scope = activity.Push, &activity.Scope{Step: true} // a start/end range would own no work
+		event.Attributes = append(slices.Clip(event.Attributes), attr.Step.Int64(r.steps[0].number))
+		r.steps = r.steps[1:]
 	}
 	if from.Kind == activity.Mark || from.End == Unclosed {
 		return event
 	}
 
 	end := activity.RangeEvent{Kind: activity.Pop, Time: from.End, Thread: from.Thread, ID: event.ID}
-	if from.Kind == activity.Start {
+	if event.Kind == activity.Start {
 		end.Kind = activity.End
 	}
 	r.ends.add(end)
 	return event
-}
-
-// stepNumber reads "ProfilerStep#7", to which emit_nvtx may add ", op_id = 12".
-func stepNumber(name string) (int64, bool) {
-	rest, ok := strings.CutPrefix(name, "ProfilerStep#")
-	if !ok {
-		return 0, false
-	}
-	digits, _, _ := strings.Cut(rest, ",")
-	step, err := strconv.ParseInt(digits, 10, 64)
-	return step, err == nil
 }

@@ -21,11 +21,8 @@ const (
 
 var errValueSize = fmt.Errorf("%w: one event or metadata value is longer than %d MiB", eventstore.ErrLimit, MaxValue>>20)
 
-// ErrDamaged is for a source to wrap when its data stops early, as a broken gzip
-// stream does. What came before is then imported, with a warning.
-var ErrDamaged = errors.New("damaged")
-
-// A buffer is the part of the input that is in memory.
+// A buffer is the part of the input that is in memory. It holds at least the whole of the
+// value being scanned, and counted <= pos <= len(data).
 type buffer struct {
 	source io.Reader
 	data   []byte
@@ -70,7 +67,7 @@ func (b *buffer) fill() bool {
 
 // failure returns the source's error, unless that only says where the data ends.
 func (b *buffer) failure() error {
-	if errors.Is(b.err, io.EOF) || errors.Is(b.err, ErrDamaged) {
+	if errors.Is(b.err, io.EOF) || errors.Is(b.err, eventstore.ErrDamaged) {
 		return nil
 	}
 	return b.err

@@ -2,7 +2,10 @@ package kineto
 
 import (
 	"bytes"
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -18,16 +21,19 @@ type converter struct {
 	pairs
 
 	// These caches are keyed by the text as written, so that what repeats is decoded once.
-	names     map[string]*name
-	shapeSets map[string]eventstore.AttributeSet
+	names       map[string]*name
+	shapeSets   map[string]eventstore.AttributeSet
+	processKeys map[string]int64
 
 	seen uint32 // trace events
 	size int    // of the current event's text
 	evidence
 
-	flawed, unknown, untimed, unpaired flawCounter
+	flawed, unnamed, untimed, unpaired flawCounter
+	unknownCategories                  map[string]bool // quoted
 }
 
+// A name is the decoded form of an event's name.
 type name struct {
 	text   string
 	id     eventstore.Text
@@ -38,10 +44,12 @@ type name struct {
 func newConverter(in *buffer) *converter {
 	return &converter{
 		out: eventstore.NewBuilder(), in: in,
-		owners:    owners{callOrder: map[int64][]uint32{}},
-		pairs:     pairs{open: map[[2]int64][]begun{}},
-		names:     map[string]*name{},
-		shapeSets: map[string]eventstore.AttributeSet{},
+		owners:            owners{callOrder: map[int64][]uint32{}},
+		pairs:             pairs{open: map[[2]int64][]begun{}},
+		unknownCategories: map[string]bool{},
+		processKeys:       map[string]int64{},
+		names:             map[string]*name{},
+		shapeSets:         map[string]eventstore.AttributeSet{},
 	}
 }
 
@@ -55,6 +63,7 @@ func remember[V any](cache map[string]V, key string, value V) {
 	cache[key] = value
 }
 
+// note counts a flaw in the current event. Only the first needs its position worked out.
 func (c *converter) note(t *flawCounter) {
 	if t.Count > 0 {
 		t.Count++
@@ -73,9 +82,9 @@ func (c *converter) add(e *event, text []byte, repaired bool) error {
 	}
 	c.seen++
 	c.size = len(text)
-	phase, kind := e.phase[0], categoryOf(e.cat)
+	phase, kind := e.phase[0], e.category()
 	if !c.certain {
-		c.weigh(e, kind)
+		c.observe(e, kind)
 	}
 	switch {
 	case phase == 'B':
@@ -84,6 +93,8 @@ func (c *converter) add(e *event, text []byte, repaired bool) error {
 		c.end(e)
 	case phase == 'i' || phase == 'I':
 		c.addInstant(e, kind, repaired)
+	case phase == 'X' && kind == unknown:
+		c.addUnknown(e)
 	case phase == 'X' && kind.isInterval():
 		start, hasStart := micros(e.ts)
 		duration, hasDuration := micros(e.dur)
@@ -96,7 +107,14 @@ func (c *converter) add(e *event, text []byte, repaired bool) error {
 	return nil
 }
 
-func (k category) isInterval() bool { return userRange <= k && k <= graph }
+// addUnknown counts an interval of a category that this reader has never heard of.
+func (c *converter) addUnknown(e *event) {
+	const maxNamed = 8
+	c.out.Unsupported++
+	if len(c.unknownCategories) < maxNamed {
+		c.unknownCategories[fmt.Sprintf("%.40q", e.cat)] = true
+	}
+}
 
 func (c *converter) name(e *event, repaired bool) *name {
 	n := c.names[string(e.name)]
@@ -115,7 +133,7 @@ func (c *converter) name(e *event, repaired bool) *name {
 		c.note(&c.flawed)
 	}
 	if n.text == "unknown" {
-		c.note(&c.unknown)
+		c.note(&c.unnamed)
 	}
 	return n
 }
@@ -129,14 +147,19 @@ func (e *event) thread() int64 {
 }
 
 func (c *converter) addInterval(e *event, kind category, start, end int64, order uint32, repaired bool) {
-	pid, name := identifier(e.pid), c.name(e, repaired)
+	pid, name := c.processKey(e.pid), c.name(e, repaired)
 	switch kind {
 	case userRange:
 		p := c.out.Process(pid)
-		p.Ranges = append(p.Ranges, eventstore.Range{
+		r := eventstore.Range{
 			Kind: activity.Push, Start: start, End: end, Thread: e.thread(), Order: order,
-			Name: name.id, Attributes: c.inputShapes(e.inputShapes),
-		})
+			Name: name.id, Attributes: c.inputShapes(e.inputShapes), ExternalID: uint32(integer(e.externalID)),
+		}
+		if string(e.scopeKind) == attr.ScopeStep {
+			p.AddStep(r, integer(e.step))
+		} else {
+			p.Ranges = append(p.Ranges, r)
+		}
 	case apiCall:
 		if name.callID == 0 {
 			name.callID = c.out.Text(eventstore.CallName(name.text))
@@ -144,6 +167,7 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 		p := c.out.Process(pid)
 		p.Calls = append(p.Calls, eventstore.Call{
 			Start: start, End: end, Thread: e.thread(), Name: name.callID, Correlation: uint64(integer(e.correlation)),
+			ExternalID: uint32(integer(e.externalID)),
 		})
 		c.callOrder[pid] = append(c.callOrder[pid], order)
 	default:
@@ -159,7 +183,7 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 			return
 		}
 		c.ops = append(c.ops, op)
-		c.origins = append(c.origins, opOrigin{track: pid, order: order})
+		c.origins = append(c.origins, opOrigin{track: pid, order: order, externalID: uint32(integer(e.externalID))})
 	}
 }
 
@@ -186,7 +210,7 @@ func (c *converter) opInfo(e *event, kind category, name *name) eventstore.OpInf
 		}
 	case memcpy:
 		s.Kind, s.Bytes = activity.Memcpy, uint64(max(0, integer(e.bytes)))
-		s.Direction, s.Pageable = direction(name.text), strings.Contains(name.text, "Pageable")
+		s.Direction, s.Pageable = direction(name.text), isPageable(name.text)
 	case memset:
 		s.Kind, s.Bytes = activity.Memset, uint64(max(0, integer(e.bytes)))
 	default:
@@ -202,6 +226,14 @@ var directions = map[string]activity.Direction{
 	"AtoA": activity.DeviceToDevice, "AtoD": activity.DeviceToDevice, "DtoA": activity.DeviceToDevice,
 	"HtoH": activity.HostToHost,
 	"PtoP": activity.PeerToPeer,
+
+	// Intel's GPUs. M is host memory that the driver did not allocate.
+	"H2D": activity.HostToDevice, "M2D": activity.HostToDevice, "D2H": activity.DeviceToHost, "D2M": activity.DeviceToHost,
+	"D2D": activity.DeviceToDevice,
+}
+
+func isPageable(name string) bool {
+	return strings.Contains(name, "Pageable") || strings.Contains(name, " M2D") || strings.Contains(name, " D2M")
 }
 
 // direction reads a name such as "Memcpy HtoD (Pageable -> Device)".
@@ -248,7 +280,7 @@ func (c *converter) addInstant(e *event, kind category, repaired bool) {
 		c.note(&c.untimed)
 		return
 	}
-	p := c.out.Process(identifier(e.pid))
+	p := c.out.Process(c.processKey(e.pid))
 	if !isMemory {
 		p.Ranges = append(p.Ranges, eventstore.Range{
 			Kind: activity.Mark, Start: at, End: at, Thread: e.thread(), Order: c.seen, Name: c.name(e, repaired).id,
@@ -263,10 +295,15 @@ func (c *converter) addInstant(e *event, kind category, repaired bool) {
 func (c *converter) finish() {
 	c.size = 0
 	c.closePairs()
+	c.followExternalIDs(c.out)
 	c.assignOwners(c.out)
 	c.flawed.Warn(c.out, "repaired events with invalid UTF-8, raw control characters or unescaped quotes in their text")
-	c.unknown.Warn(c.out, `some events are named "unknown", which PyTorch writes in place of a name that it cannot encode; keep names to plain text`)
+	c.unnamed.Warn(c.out, `some events are named "unknown", which PyTorch writes in place of a name that it cannot encode; keep names to plain text`)
 	c.untimed.Warn(c.out, "left out events with no usable ts or dur")
 	c.unpaired.Warn(c.out, "left out B or E events that have no partner")
-	c.out.Unreadable += uint64(c.untimed.Count + c.unpaired.Count)
+	c.out.Unreadable += c.untimed.Count + c.unpaired.Count
+	if c.out.Unsupported > 0 {
+		c.out.Warnf("left out events of categories that are not supported (%d): %s",
+			c.out.Unsupported, strings.Join(slices.Sorted(maps.Keys(c.unknownCategories)), ", "))
+	}
 }

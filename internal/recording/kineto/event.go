@@ -1,12 +1,18 @@
 package kineto
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+)
 
 // A category is what an event means to us.
 type category uint8
 
+// The categories from userRange to graph are those of the intervals that are imported.
 const (
-	ignored category = iota // Python frames, arrows, waits, ranges projected on a stream
+	unknown category = iota
+	ignored          // known, and left out on purpose
 	userRange
 	apiCall
 	kernel
@@ -17,21 +23,33 @@ const (
 	wholeTrace
 )
 
+func (k category) isInterval() bool { return userRange <= k && k <= graph }
+
 var categories = map[string]category{
 	"cpu_op": userRange, "user_annotation": userRange, "operator": userRange,
 	"cuda_runtime": apiCall, "cuda_driver": apiCall, "runtime": apiCall,
+	"xpu_runtime": apiCall, "xpu_driver": apiCall, "mtia_runtime": apiCall,
+	"privateuse1_runtime": apiCall, "privateuse1_driver": apiCall,
 	"kernel":     kernel,
 	"gpu_memcpy": memcpy, "memcpy": memcpy,
 	"gpu_memset": memset, "memset": memset,
 	"gpu_graph":         graph, // written by otelgpu's --chrome
 	"cpu_instant_event": instant,
 	"trace":             wholeTrace,
+
+	// Python frames are private, and the others repeat what calls and ranges say.
+	"python_function": ignored, "gpu_user_annotation": ignored, "overhead": ignored,
+	"cuda_sync": ignored, "cuda_event": ignored, "cuda_profiler_range": ignored, "external_correlation": ignored,
 }
 
-func categoryOf(cat []byte) category {
-	if len(cat) > 0 && cat[0] < 'a' {
-		var lower [len("cpu_instant_event") + 1]byte
-		n := copy(lower[:], cat)
+func (e *event) category() category {
+	kind := categories[string(e.cat)]
+	if kind != unknown || len(e.cat) == 0 {
+		return kind
+	}
+	if e.cat[0] < 'a' { // as in 2021
+		var lower [32]byte
+		n := copy(lower[:], e.cat)
 		for i, c := range lower[:n] {
 			if 'A' <= c && c <= 'Z' {
 				lower[i] += 'a' - 'A'
@@ -39,7 +57,11 @@ func categoryOf(cat []byte) category {
 		}
 		return categories[string(lower[:n])]
 	}
-	return categories[string(cat)]
+	// Each backend of PyTorch names its calls in this way.
+	if e.correlation != nil && (bytes.HasSuffix(e.cat, []byte("_runtime")) || bytes.HasSuffix(e.cat, []byte("_driver"))) {
+		return apiCall
+	}
+	return unknown
 }
 
 // An event holds the fields that are imported, as text in the buffer. No other
@@ -51,6 +73,7 @@ type event struct {
 	registers, sharedMemory, grid, block []byte
 	inputShapes, deviceType              []byte
 	graphID, process, externalID         []byte
+	scopeKind, step                      []byte
 	collective                           collective
 }
 
@@ -99,6 +122,10 @@ func (e *event) parseArgs(s *scanner) {
 			e.graphID = s.scalar()
 		case "otelgpu pid": // whose operation it is, where --chrome wrote several processes
 			e.process = s.scalar()
+		case string(attr.ScopeKind): // with the next, how --chrome marks a step
+			e.scopeKind = s.scalar()
+		case string(attr.Step):
+			e.step = s.scalar()
 		case "bytes", "Bytes":
 			e.bytes = s.scalar()
 		case "registers per thread":

@@ -1,5 +1,5 @@
 // Package kineto reads the Chrome-trace JSON that the PyTorch profiler writes,
-// from 2021 on, for NVIDIA and ROCm. It streams, and imports all that can be read
+// from 2021 on, for NVIDIA, AMD and Intel GPUs. It streams, and imports all that can be read
 // of a damaged file.
 package kineto
 
@@ -19,9 +19,9 @@ type reader struct {
 	meta metadata
 
 	hasEventList bool
-	keys         []string // the first few at the top level, for saying what else this is
-	lost         flawCounter
-	falseEnds    flawCounter
+	keys         []string    // the first few at the top level, for saying what else this is
+	lost         flawCounter // events that could not be read
+	falseEnds    flawCounter // broken text that seemed to end the list of events
 	truncated    bool
 	exhausted    bool // damage reaches to the end of the input
 }
@@ -50,7 +50,7 @@ func Read(source io.Reader) (*eventstore.Recording, error) {
 	case err != nil:
 		return nil, err
 	case !r.isKineto():
-		return nil, r.whyNot()
+		return nil, r.refusal()
 	}
 	return r.finish(), nil
 }
@@ -197,9 +197,10 @@ func (r *reader) isKineto() bool {
 	return r.certain || r.recognised && r.foreignCategory == ""
 }
 
-func (r *reader) whyNot() error {
+// refusal says why the input is not taken for a trace of the PyTorch profiler.
+func (r *reader) refusal() error {
 	switch {
-	case errors.Is(r.err, ErrDamaged):
+	case errors.Is(r.err, eventstore.ErrDamaged):
 		return fmt.Errorf("no event could be read: %w", r.err)
 	case r.truncated && (r.hasEventList && r.seen == 0 || r.meta.fromKineto):
 		return fmt.Errorf("the file is cut short at %v, before its first usable event", r.position(0))
@@ -222,21 +223,18 @@ func (r *reader) whyNot() error {
 
 func (r *reader) finish() *eventstore.Recording {
 	switch {
-	case errors.Is(r.err, ErrDamaged):
+	case errors.Is(r.err, eventstore.ErrDamaged):
 		r.out.Warnf("%v; read the %d events up to %v", r.err, r.seen, r.position(0))
 	case r.truncated:
 		r.out.Warnf("the file is cut short at %v, as when a job is killed; read the %d events before that", r.position(0), r.seen)
 	default:
 		r.meta.broken.Warn(r.out, "left out metadata that is not valid JSON")
 	}
-	r.out.CutShort = r.truncated || errors.Is(r.err, ErrDamaged)
+	r.out.CutShort = r.truncated || errors.Is(r.err, eventstore.ErrDamaged)
 	r.lost.Warn(r.out, "left out events that could not be read")
 	r.falseEnds.Warn(r.out, "read on past broken text that seemed to end the events")
-	r.out.Unreadable += uint64(r.lost.Count)
+	r.out.Unreadable += r.lost.Count
 	r.converter.finish()
-	for pid, events := range r.out.Processes {
-		events.Devices = r.meta.devices
-		events.Attributes = r.meta.attributes(pid)
-	}
+	r.describeProcesses(&r.meta)
 	return r.out.Finish(eventstore.Kineto, r.meta.origin)
 }

@@ -307,7 +307,7 @@ func TestOperationWithNoRealStartGetsAWarning(t *testing.T) {
 	storetest.WantWarnings(t, read(t, trace(call, interval("kernel", "skewed", 0, launch-5_000_000, 1))))
 
 	rec := read(t, trace(call, interval("kernel", "undated", 0, 0, 1)))
-	storetest.WantWarnings(t, rec, "over a minute before their launch (1)")
+	storetest.WantWarnings(t, rec, "operations that have no time (1)")
 	if got := rec.Processes[0].Operations(); got != 1 {
 		t.Errorf("got %d operations, want 1", got)
 	}

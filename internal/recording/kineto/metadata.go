@@ -82,14 +82,6 @@ func (m *metadata) parseRanks(s *scanner) {
 	}
 }
 
-func (m *metadata) attributes(pid int64) []attribute.KeyValue {
-	var process attribute.KeyValue
-	if 0 < pid && pid < firstWordID {
-		process = attr.ProcessID.Int64(pid)
-	}
-	return present(process, m.rank, m.worldSize, m.driver, m.runtime, m.cupti)
-}
-
 // present leaves out the zero attributes that the functions below give for a value
 // that is missing or makes no sense.
 func present(list ...attribute.KeyValue) []attribute.KeyValue {

@@ -11,13 +11,14 @@ import (
 // own pid is only the device's track.
 type owners struct {
 	ops       []eventstore.Op
-	origins   []opOrigin         // beside ops
-	callOrder map[int64][]uint32 // by process, beside its calls
+	origins   []opOrigin         // one for each of ops
+	callOrder map[int64][]uint32 // by process, the number of each of its calls among the file's events
 }
 
 type opOrigin struct {
-	track int64
-	order uint32
+	track      int64
+	order      uint32 // the operation's number among the file's events
+	externalID uint32
 }
 
 type launch struct {
@@ -39,11 +40,15 @@ func (o *owners) assignOwners(out *eventstore.Builder) {
 	// Somebody has merged several processes, whose correlation ids may clash.
 	launches := o.launches(out)
 	users := o.trackUsers(launches)
+	byLabel := o.labelledProcesses()
 	guessed := 0
 	for i, op := range o.ops {
 		origin, candidates := o.origins[i], launches[op.Correlation]
 		pid, known := users[origin.track]
+		labelled, hasLabel := byLabel[labelOf(origin.track)]
 		switch {
+		case hasLabel:
+			pid = labelled
 		case len(candidates) == 0 && !known:
 			pid = busiest
 		case len(candidates) == 1:
@@ -58,6 +63,18 @@ func (o *owners) assignOwners(out *eventstore.Builder) {
 	if guessed > 0 {
 		out.Warnf("several processes in this file use the same correlation ids, so operations went to the launch written nearest to them (%d); import each rank's own file to be sure", guessed)
 	}
+}
+
+// labelledProcesses returns, for each rank's label, the process with the most calls.
+func (o *owners) labelledProcesses() map[rankLabel]int64 {
+	byLabel := map[rankLabel]int64{}
+	for _, key := range slices.Sorted(maps.Keys(o.callOrder)) {
+		label := labelOf(key)
+		if other, ok := byLabel[label]; label != 0 && (!ok || len(o.callOrder[key]) > len(o.callOrder[other])) {
+			byLabel[label] = key
+		}
+	}
+	return byLabel
 }
 
 // busiestProcess returns the one with the most calls, or else the most ranges.

@@ -59,8 +59,10 @@ func (c *converter) end(e *event) {
 func (c *converter) complete(b begun, e *event, end int64) {
 	e.ts = nil
 	e.parse(&scanner{data: b.text, repair: b.repaired})
-	kind := categoryOf(e.cat)
+	kind := e.category()
 	switch start, ok := micros(e.ts); {
+	case kind == unknown:
+		c.addUnknown(e)
 	case !kind.isInterval():
 	case !ok:
 		c.untimed.Add(b.at)

@@ -8,6 +8,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -39,6 +41,15 @@ type position struct {
 
 func (p position) String() string { return fmt.Sprintf("row %d of %s", p.row, p.table) }
 
+// An OtherDatabaseError refuses a database that Nsight Systems did not write.
+type OtherDatabaseError struct{ Tables []string }
+
+func (e *OtherDatabaseError) Error() string { return e.Unwrap().Error() }
+
+func (*OtherDatabaseError) Unwrap() error {
+	return eventstore.ForeignError("this SQLite database is not an Nsight Systems export: it has no StringIds table")
+}
+
 // Read reads an export.
 func Read(ctx context.Context, file *io.SectionReader) (rec *eventstore.Recording, err error) {
 	defer func() {
@@ -59,11 +70,8 @@ func Read(ctx context.Context, file *io.SectionReader) (rec *eventstore.Recordin
 		return nil, fmt.Errorf("the SQLite database is %s, and cannot be opened (%w); export it again", flaw, err)
 	}
 	defer db.close()
-	switch {
-	case db.tables["StringTable"] && db.tables["CUPTI_ACTIVITY_KIND_RUNTIME"]:
-		return nil, eventstore.ForeignError("this is a database of nvprof, which is not supported; record with Nsight Systems")
-	case !db.tables["StringIds"] && !db.tables["NVTX_EVENTS"] && !cut && !db.lostTables:
-		return nil, eventstore.ForeignError("this SQLite database is not an Nsight Systems export: it has no StringIds table")
+	if !db.tables["StringIds"] && !db.tables["NVTX_EVENTS"] && (db.tables["StringTable"] || !cut && !db.lostTables) {
+		return nil, &OtherDatabaseError{slices.Sorted(maps.Keys(db.tables))}
 	}
 
 	r := &reader{
@@ -132,7 +140,7 @@ func (r *reader) tables() []table {
 func (r *reader) finish() *eventstore.Recording {
 	r.flawed.Warn(r.out, "repaired names with invalid UTF-8")
 	r.untimed.Warn(r.out, "left out rows with no usable start or end")
-	r.out.Unreadable += uint64(r.untimed.Count)
+	r.out.Unreadable += r.untimed.Count
 	for key, events := range r.out.Processes {
 		pid := key & idMask
 		events.Devices = r.devicesOf(pid)

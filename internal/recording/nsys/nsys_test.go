@@ -145,7 +145,7 @@ func TestNoCutGoesUnsaid(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	for want, content := range map[string][]byte{
 		"not an Nsight Systems export": nsystest.Database(t, "CREATE TABLE users (name)"),
-		"nvprof":                       nsystest.Database(t, "CREATE TABLE StringTable (a); CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (a)"),
+		"no StringIds table":           nsystest.Database(t, "CREATE TABLE StringTable (a); CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (a)"),
 		"a name is longer than 1 MiB":  nsystest.Database(t, nsystest.Export+"UPDATE StringIds SET value = hex(zeroblob(600000)) WHERE id = 3"),
 		"damaged":                      []byte("SQLite format 3\x00" + strings.Repeat("x", 2000)),
 	} {
