@@ -89,7 +89,7 @@ var formats = []format{
 }
 
 func other(matches func([]byte) bool, what, remedy string) format {
-	return format{matches: matches, refusal: eventstore.ForeignError("this is " + what + "; otelgpu does not read it, so " + remedy)}
+	return format{matches: matches, refusal: eventstore.ForeignError("this is " + what + ", and cannot be imported; " + remedy)}
 }
 
 const errUnknownFormat = eventstore.ForeignError("this is neither JSON from the PyTorch profiler, " +

@@ -66,14 +66,14 @@ func (c *converter) describeProcesses(m *metadata) {
 		}
 		tensorSize = max(tensorSize, labelOf(key).tensorRank()+1)
 	}
-	unranked := 0
+	unranked := false
 	for key, events := range c.out.Processes {
 		pid, rank := key, m.rank
 		if label := labelOf(key); label != 0 {
 			pid, rank = key&(1<<pidBits-1), attr.Rank.Int64(label.pipelineRank()*tensorSize+label.tensorRank())
 		} else if len(c.callOrder) > 1 && key != first && rank.Valid() {
 			rank = attribute.KeyValue{}
-			unranked++
+			unranked = true
 		}
 		var process attribute.KeyValue
 		if 0 < pid && pid < firstWordID {
@@ -82,7 +82,7 @@ func (c *converter) describeProcesses(m *metadata) {
 		events.Devices = m.devices
 		events.Attributes = present(process, rank, m.worldSize, m.driver, m.runtime, m.cupti)
 	}
-	if unranked > 0 {
-		c.out.Warnf("the file has several processes but gives one rank, which went to the first; import each rank's own file to know the others (%d)", unranked)
+	if unranked {
+		c.out.Warnf("the file has several processes but gives one rank, which went to the first; import each rank's own file to know the others")
 	}
 }
