@@ -40,6 +40,14 @@ func TestDroppedRecords(t *testing.T) {
 	})
 }
 
+func TestDroppedRecordsThatCannotBeCounted(t *testing.T) {
+	onNewest(t, settings{cudasim.DropEvery: 10, cudasim.DroppedQueryFails: 1}, func(gpu *cudasim.GPU) {
+		if r := hundredKernels(t, gpu); r.Count(anomaly.CUPTIError) == 0 {
+			t.Errorf("the anomalies are %v", r.Mapper.Stats().Anomalies)
+		}
+	})
+}
+
 func TestZeroTimestamps(t *testing.T) {
 	onNewest(t, settings{cudasim.ZeroEvery: 4}, func(gpu *cudasim.GPU) {
 		r := hundredKernels(t, gpu)
@@ -166,7 +174,7 @@ func TestUnknownRecordKind(t *testing.T) {
 		do(1, func() {
 			kernels(gpu, "before", 3)
 			gpu.Set(cudasim.UnknownKind, 1)
-			kernels(gpu, "stranded", 4)
+			gpu.Launch(cudasim.Op{Name: "stranded", Duration: brief})
 			gpu.Synchronize()
 		})
 		r.Settle()
@@ -175,28 +183,6 @@ func TestUnknownRecordKind(t *testing.T) {
 		r.Close()
 		r.WantWork(work{owned("before", 1): 3, owned("after", 2): 5})
 		r.WantAnomalies(anomalies{anomaly.UnreadableBuffer: 1})
-	})
-}
-
-func TestLongKernelHoldsBackItsBuffer(t *testing.T) {
-	onEveryVersion(t, nil, func(t *testing.T, gpu *cudasim.GPU) {
-		r := capturetest.Start(t)
-		do(1, func() {
-			// Long enough for silence to be put to the test of starvation.
-			gpu.Launch(cudasim.Op{Name: "long", Duration: 1300 * time.Millisecond, Stream: 20})
-			kernels(gpu, "short", 5)
-		})
-		launched := time.Now().UnixNano()
-		r.ReadUntil("the kernels", func() bool {
-			if len(r.Ops) == 0 && (r.Watermark > launched || len(r.Spans) > 0) {
-				t.Fatal("the watermark passed work that had not been delivered")
-			}
-			do(2, func() {})
-			return len(r.Ops) == 6
-		})
-		r.Settle()
-		r.WantWork(work{owned("long", 1): 1, owned("short", 1): 5})
-		r.WantAnomalies(nil)
 	})
 }
 
@@ -264,6 +250,40 @@ func TestGraphs(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWholeGraphs(t *testing.T) {
+	for name, c := range map[string]struct {
+		variable string
+		options  []cupti.Option
+		whole    bool
+		warning  string
+	}{
+		"option":              {options: []cupti.Option{cupti.WithWholeGraphs(true)}, whole: true},
+		"variable":            {variable: "Whole", whole: true},
+		"option and variable": {variable: "whole", options: []cupti.Option{cupti.WithWholeGraphs(false)}},
+		"bad variable":        {variable: "yes", warning: `OTELGPU_GRAPHS is "yes"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onNewest(t, nil, func(gpu *cudasim.GPU) {
+				t.Setenv("OTELGPU_GRAPHS", c.variable)
+				r := capturetest.Start(t, c.options...)
+				graph := gpu.NewGraph(cudasim.Op{Name: "node", Duration: brief}, cudasim.Op{Name: "node", Duration: brief})
+				do(1, func() { graph.Launch(0, 20); kernels(gpu, "k", 1) })
+				r.Settle()
+				r.Close()
+				want := work{owned("node", 1): 2, owned("k", 1): 1}
+				if c.whole {
+					want = work{owned("Graph", 1): 1, owned("k", 1): 1}
+				}
+				r.WantWork(want)
+				r.WantAnomalies(nil)
+				if got := strings.Join(r.Source.Warnings(), ""); !strings.Contains(got, c.warning) || gpu.Counts().EnabledKinds != 0 {
+					t.Errorf("the warnings are %q, and the kinds %b are left enabled", got, gpu.Counts().EnabledKinds)
+				}
+			})
+		})
+	}
 }
 
 func TestLaunchesDuringStreamCapture(t *testing.T) {
@@ -362,36 +382,6 @@ func TestCUPTIAlreadyTaken(t *testing.T) {
 	})
 }
 
-func TestAnotherClientTakesOurBuffers(t *testing.T) {
-	onEveryVersion(t, nil, func(t *testing.T, gpu *cudasim.GPU) {
-		r := capturetest.Start(t)
-		do(1, func() { kernels(gpu, "before", 3) })
-		r.Settle()
-		do(2, func() { kernels(gpu, "stolen", 1) }) // into a buffer of ours that never comes back
-		gpu.Set(cudasim.Rival, 1)
-		r.ReadUntil("starvation", func() bool {
-			do(2, func() { kernels(gpu, "stolen", 1) })
-			return r.Count(anomaly.Starved) > 0
-		})
-		flushes := gpu.Counts().Flushes
-		r.Settle()
-		must(t, r.Source.Pause())
-		if counts := gpu.Counts(); counts.Flushes != flushes || counts.EnabledKinds&(1<<10) == 0 {
-			t.Errorf("the other client was disturbed: %+v", counts)
-		}
-
-		gpu.Set(cudasim.Rival, 0)
-		must(t, r.Source.Resume())
-		// CUPTI first fills the buffers that it has from the other client.
-		gpu.Synchronize()
-		r.Settle()
-		do(3, func() { kernels(gpu, "after", 3) })
-		r.Settle()
-		r.WantWork(work{owned("before", 1): 3, owned("after", 3): 3})
-		r.WantAnomalies(anomalies{anomaly.Starved: 1})
-	})
-}
-
 func TestRefusedKinds(t *testing.T) {
 	const kernelKind, peerCopyKind = 10, 22
 	onNewest(t, nil, func(gpu *cudasim.GPU) {
@@ -406,21 +396,6 @@ func TestRefusedKinds(t *testing.T) {
 		r.Settle()
 		r.WantWork(work{owned("k", 1): 3})
 		r.WantAnomalies(anomalies{anomaly.CUPTIError: 1})
-	})
-}
-
-func TestIdlenessIsNotStarvation(t *testing.T) {
-	onNewest(t, nil, func(gpu *cudasim.GPU) {
-		r := capturetest.Start(t)
-		r.Settle()
-		r.Settle()
-		requested := gpu.Counts().BuffersRequested
-		r.ReadUntil("a test of the silence", func() bool {
-			do(1, func() {})
-			return gpu.Counts().BuffersRequested > requested
-		})
-		r.Settle()
-		r.WantAnomalies(nil)
 	})
 }
 

@@ -9,6 +9,7 @@ package cupti
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
@@ -22,21 +23,32 @@ var (
 
 	// ErrAlreadyStarted means that the process already has an open Source.
 	ErrAlreadyStarted = capture.ErrAlreadyStarted
+
+	// ErrClosed matches the error of a method that is called after Close.
+	ErrClosed = capture.ErrClosed
 )
 
 // An Option changes how [Open] starts.
-type Option interface{ apply(*config) }
+type Option interface{ apply(*capture.Options) }
 
-type config struct{ library string }
+type option func(*capture.Options)
 
-type libraryOption string
-
-func (o libraryOption) apply(c *config) { c.library = string(o) }
+func (o option) apply(c *capture.Options) { o(c) }
 
 // WithLibrary names the libcupti to load. The default is the one that
 // OTELGPU_CUPTI_PATH names, or else the first that a search finds. A process
 // keeps the library that it loaded first.
-func WithLibrary(path string) Option { return libraryOption(path) }
+func WithLibrary(path string) Option {
+	return option(func(c *capture.Options) { c.Library = path })
+}
+
+// WithWholeGraphs says whether each launch of a CUDA graph is timed as one operation,
+// which costs the GPU far less than timing its nodes. CUPTI then reports nothing of a
+// graph that was instantiated before Open or during a pause. The default is true if
+// OTELGPU_GRAPHS is "whole".
+func WithWholeGraphs(whole bool) Option {
+	return option(func(c *capture.Options) { c.WholeGraphs = whole })
+}
 
 // A Source is the live capture of this process.
 //
@@ -44,7 +56,8 @@ func WithLibrary(path string) Option { return libraryOption(path) }
 // block for as long as CUPTI does, which never holds up a range or a scope. The
 // function that takes the batches must not keep one, or call the Source.
 type Source struct {
-	session *capture.Session
+	session  *capture.Session
+	warnings []string
 
 	// The session runs one consumer at a time, which guards these.
 	decoder stream.Decoder
@@ -56,20 +69,25 @@ type Source struct {
 // The caller must then Read about every 100 ms, and Close before the program
 // ends, or the last records are lost.
 func Open(options ...Option) (*Source, error) {
-	var c config
+	wholeGraphs, badVariable := capture.WholeGraphs()
+	c := capture.Options{WholeGraphs: wholeGraphs}
 	for _, option := range options {
 		option.apply(&c)
 	}
-	session, err := capture.Open(c.library)
+	session, err := capture.Open(c)
 	if err != nil {
 		return nil, err
 	}
-	return &Source{session: session, decoder: stream.Decoder{Resource: capture.Resource}}, nil
+	s := &Source{session: session, warnings: session.Info().CUPTI.Warnings(), decoder: stream.Decoder{Resource: capture.Resource}}
+	if badVariable != nil {
+		s.warnings = append(s.warnings, badVariable.Error())
+	}
+	return s, nil
 }
 
-// Warnings tells of known faults in the CUPTI that was loaded, or that it is
-// newer than any this package knows.
-func (s *Source) Warnings() []string { return s.session.Info().CUPTI.Warnings() }
+// Warnings tells of known faults in the CUPTI that was loaded, that it is newer
+// than any this package knows, or that a variable has a value that was ignored.
+func (s *Source) Warnings() []string { return slices.Clone(s.warnings) }
 
 // Read asks CUPTI for its finished records, and delivers all that has been
 // captured in one or more batches. It does not wait for the GPU: work launched

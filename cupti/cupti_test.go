@@ -200,12 +200,17 @@ func TestManyAndLongKernelNames(t *testing.T) {
 	})
 }
 
-func TestTrivialCallsAreSilenced(t *testing.T) {
-	onNewest(t, nil, func(gpu *cudasim.GPU) {
+// CUPTI 12.1 cannot leave calls out, so there the core does.
+func TestPollsAndGettersAreMuted(t *testing.T) {
+	onEveryVersion(t, nil, func(t *testing.T, gpu *cudasim.GPU) {
 		r := capturetest.Start(t)
 		for range 2 {
-			gpu.Call("cudaGetDevice")
-			gpu.Call("cuCtxGetCurrent")
+			for _, call := range []string{
+				"cudaGetDevice", "cuCtxGetCurrent", "cudaEventQuery", "cuEventQuery", "cudaStreamQuery_ptsz", "cuStreamQuery_ptsz",
+				"cudaStreamGetCaptureInfo_v2_ptsz", "cuStreamGetCaptureInfo_v2",
+			} {
+				gpu.Call(call)
+			}
 			gpu.Kernel("k", 0)
 			must(t, r.Source.Pause())
 			must(t, r.Source.Resume())

@@ -81,7 +81,7 @@ func TestOpenAfterClose(t *testing.T) {
 			cudasim.Run(t, version.config, func(gpu *cudasim.GPU) {
 				first := hundredKernels(t, gpu)
 				first.Close()
-				if err := first.Source.Read(first.Add); err == nil || first.Source.Pause() == nil || capture.On() {
+				if err := first.Source.Read(first.Add); !errors.Is(err, cupti.ErrClosed) || !errors.Is(first.Source.Pause(), cupti.ErrClosed) || capture.On() {
 					t.Error("a closed Source still works")
 				}
 				if kinds := gpu.Counts().EnabledKinds; kinds != 0 && version.name != "13.0.0" {
@@ -118,9 +118,60 @@ func TestCloseCountsUnfinishedWork(t *testing.T) {
 		r.Read()
 		r.Close()
 		r.WantWork(work{owned("done", 1): 1})
-		r.WantAnomalies(anomalies{anomaly.BadTimestamps: 1})
+		r.WantAnomalies(anomalies{anomaly.Unfinished: 1})
 		if forced := gpu.Counts().ForcedFlushes; forced != 1 {
 			t.Errorf("%d flushes were forced", forced)
+		}
+	})
+}
+
+func TestCloseWaitsForLateBuffers(t *testing.T) {
+	for name, c := range map[string]struct {
+		delay     time.Duration
+		work      work
+		anomalies anomalies
+	}{
+		"a moment": {50 * time.Millisecond, work{owned("k", 1): 1}, nil},
+		"never":    {time.Hour, work{}, anomalies{anomaly.UncleanExit: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			onNewest(t, settings{cudasim.LateBuffersNanos: int64(c.delay)}, func(gpu *cudasim.GPU) {
+				r := capturetest.Start(t)
+				do(1, func() { gpu.Kernel("k", 0) })
+				must(t, r.Source.Pause()) // A running capture would first make an ordinary flush.
+				r.Close()
+				r.WantWork(c.work)
+				r.WantAnomalies(c.anomalies)
+			})
+		})
+	}
+}
+
+func TestFatalErrorEndsAllCallsToCUPTI(t *testing.T) {
+	onNewest(t, nil, func(gpu *cudasim.GPU) {
+		r := capturetest.Start(t)
+		do(1, func() { kernels(gpu, "before", 3) })
+		r.Settle()
+		do(2, func() {
+			gpu.Set(cudasim.FatalError, 1)
+			do(3, func() { kernels(gpu, "after", 3) })
+		})
+		r.Settle()
+		must(t, r.Source.Pause())
+		resumed := r.Source.Resume()
+		r.Close()
+		_, opened := cupti.Open()
+		for _, err := range []error{resumed, opened} {
+			if err == nil || !strings.Contains(err.Error(), "fatal error") {
+				t.Errorf("starting again gave %v", err)
+			}
+		}
+		r.WantWork(work{owned("before", 1): 3})
+		r.WantAnomalies(anomalies{anomaly.CUPTIFatalError: 1})
+		r.WantDetails("simulated fatal error (error 999)")
+		if calls := gpu.Counts().CallsAfterFatal; calls > 0 {
+			t.Errorf("CUPTI was called %d times after its fatal error", calls)
 		}
 	})
 }
@@ -239,6 +290,14 @@ func TestUnavailable(t *testing.T) {
 		want            string
 	}{
 		"stub driver":     {settings: settings{cudasim.StubDriver: 1}, want: "stubs folder"},
+		"virtual GPU":     {settings: settings{cudasim.SubscribeError: 33}, want: "passed through"},
+		"hypervisor":      {settings: settings{cudasim.SubscribeError: 40}, want: "enable_profiling"},
+		"confidential":    {settings: settings{cudasim.SubscribeError: 41}, want: "devtools mode"},
+		"mining card":     {settings: settings{cudasim.SubscribeError: 42}, want: "CMP"},
+		"MIG":             {settings: settings{cudasim.SubscribeError: 43}, want: "MIG instance"},
+		"SLI":             {settings: settings{cudasim.SubscribeError: 44}, want: "turn SLI off"},
+		"WSL":             {settings: settings{cudasim.SubscribeError: 45}, want: "Windows driver"},
+		"replaced clock":  {settings: settings{cudasim.RivalClock: 2500}, want: "its own clock"},
 		"no device":       {settings: settings{cudasim.Devices: 0}, want: "sees no GPU"},
 		"hidden devices":  {variable: "CUDA_VISIBLE_DEVICES", value: "-1", want: "CUDA_VISIBLE_DEVICES"},
 		"old driver":      {settings: settings{cudasim.DriverVersion: 11000}, variable: capture.LibraryVariable, value: "libcupti.so.13", want: "update the driver"},

@@ -97,16 +97,32 @@ func TestThreadThatExitsInARange(t *testing.T) {
 	})
 }
 
+// NCCL pops some of its ranges this way, and a Go program must serve that as the injected library does.
+func TestPopOfThePayloadExtension(t *testing.T) {
+	traced(t, func(_ *cudasim.GPU, r *capturetest.Rig) {
+		handle, err := purego.Dlopen(compile(t, "payload.c", "13.2"), purego.RTLD_NOW)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var pushAndPop func()
+		purego.RegisterLibFunc(&pushAndPop, handle, "push_and_pop")
+		pushAndPop()
+		r.Close()
+		wantRanges(t, r, "push init", "pop init")
+		r.WantAnomalies(nil)
+	})
+}
+
 func TestPushesThatAreNeverPopped(t *testing.T) {
 	withLibrary(t, "13.2", func(gpu *cudasim.GPU, l library) {
 		r := capturetest.Start(t)
-		for range 600 {
+		for range 1100 {
 			l.push("", "forgotten")
 		}
 		capturetest.Do(1, func() { gpu.Kernel("k", 0) })
 		r.Settle()
 		r.WantWork(work{owned("k", 1): 1})
-		r.WantAnomalies(anomalies{anomaly.UnclosedRange: 601 - 512})
+		r.WantAnomalies(anomalies{anomaly.UnclosedRange: 1101 - 1024})
 	})
 }
 

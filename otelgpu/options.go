@@ -5,6 +5,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/otelgpu/go-otelgpu/cupti"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
@@ -26,6 +27,7 @@ type config struct {
 	exporter       sdktrace.SpanExporter
 	resource       *resource.Resource
 	meters         metric.MeterProvider
+	capture        []cupti.Option
 	implicitScopes bool
 	eventFallback  bool
 }
@@ -79,6 +81,14 @@ func WithImplicitScopes() Option {
 // to the only scope that is open, if there is just one. That is a guess, and its
 // spans say so: it suits a service that runs one request on the GPU at a time.
 func WithProcessAttribution() Option { return mapping(spanmap.WithProcessAttribution()) }
+
+// WithWholeGraphs says whether each launch of a CUDA graph is timed as one operation,
+// which costs the GPU far less than timing its nodes. CUPTI then reports nothing of a
+// graph that was instantiated before [Start] or during a pause. The default is true if
+// OTELGPU_GRAPHS is "whole".
+func WithWholeGraphs(whole bool) Option {
+	return option(func(c *config) { c.capture = append(c.capture, cupti.WithWholeGraphs(whole)) })
+}
 
 // WithEventFallback keeps the tracer of some use when the driver works but CUPTI is
 // missing or taken. [Start] still returns its error, and each sampled scope that

@@ -66,7 +66,7 @@ func Start(ctx context.Context, options ...Option) (*Tracer, error) {
 
 func (t *Tracer) start(ctx context.Context, c *config) error {
 	var timer *streamtimer.Timer
-	activity, unavailable := openCUPTI(ctx)
+	activity, unavailable := openCUPTI(ctx, c.capture)
 	if unavailable != nil {
 		if c.eventFallback && errors.Is(unavailable, ErrUnavailable) && ctx.Err() == nil {
 			timer, _ = streamtimer.New() // If the driver does not work, unavailable says so.
@@ -128,14 +128,14 @@ func (t *Tracer) startExport(c *config) (emit func(*spanmap.Span), err error) {
 }
 
 // openCUPTI is cupti.Open, which can stall for seconds, within a deadline.
-func openCUPTI(ctx context.Context) (*cupti.Source, error) {
+func openCUPTI(ctx context.Context, options []cupti.Option) (*cupti.Source, error) {
 	type result struct {
 		source *cupti.Source
 		err    error
 	}
 	opened := make(chan result)
 	go func() {
-		source, err := cupti.Open()
+		source, err := cupti.Open(options...)
 		select {
 		case opened <- result{source, err}:
 		case <-ctx.Done():

@@ -100,7 +100,7 @@ func TestProgramEndsWhateverHangs(t *testing.T) {
 		m := newMachine(t, cudasim.Config{})
 		spans, messages := m.trace(m.program, "kernel k", "endless")
 		spans.wantPaths(t, "kernel", "gpu window > k")
-		wantMessages(t, messages, "bad_timestamps (operations: 1)")
+		wantMessages(t, messages, "unfinished (operations: 1)")
 	})
 	t.Run("CUPTI", func(t *testing.T) {
 		m := newMachine(t, cudasim.Config{})

@@ -47,8 +47,9 @@ func eventually(t *testing.T, what string, done func() bool) {
 // A machine has a simulated GPU, and testdata/program.c to run on it.
 type machine struct {
 	*testing.T
-	env     []string
-	program string
+	env       []string
+	program   string
+	simulator string // its folder
 }
 
 var compilingProgram sync.Mutex
@@ -56,22 +57,22 @@ var compilingProgram sync.Mutex
 func newMachine(t *testing.T, config cudasim.Config) *machine {
 	t.Helper()
 	t.Parallel()
-	headers, _ := filepath.Glob(filepath.Join(testenv.Fetched(t, "cuda-13.2"), "targets", "*", "include"))
+	headers := testenv.CUDAHeaders(t, "13.2")
 	libs := cudasim.ForTest(t, config)
-	m := &machine{T: t, program: filepath.Join(binaryFolder, "program"+config.Sanitizer)}
+	m := &machine{T: t, simulator: libs.Dir, program: filepath.Join(binaryFolder, "program"+config.Sanitizer)}
 	m.env = slices.DeleteFunc(libs.Env, func(v string) bool {
 		return strings.HasPrefix(v, "OTEL") || strings.HasPrefix(v, "TRACE") || strings.HasPrefix(v, "NVTX")
 	})
-	cc := []string{"cc"}
+	var flags []string
 	if config.Sanitizer != "" {
-		cc = append(cc, "-fsanitize="+config.Sanitizer, "-g")
-		m.env = append(m.env, "CC="+strings.Join(cc, " "))
+		flags = []string{"-fsanitize=" + config.Sanitizer, "-g"}
+		m.env = append(m.env, "CC=cc "+strings.Join(flags, " "))
 	}
 	compilingProgram.Lock()
 	defer compilingProgram.Unlock()
 	if _, err := os.Stat(m.program); err != nil {
-		succeed(t, exec.Command(cc[0], append(cc[1:], "-O1", "-Wall", "-Wextra", "-Werror", "testdata/program.c", "-o", m.program,
-			"-isystem", headers[0], "-I"+libs.Dir, "-L"+libs.Dir, "-lcudasim", "-ldl", "-lpthread")...))
+		testenv.CC(t, append(flags, "-O1", "testdata/program.c", "-o", m.program,
+			"-isystem", headers, "-I"+libs.Dir, "-L"+libs.Dir, "-lcudasim", "-ldl", "-lpthread")...)
 	}
 	return m
 }

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
@@ -21,6 +23,13 @@ const testVersion = "v0.0.0-test"
 var binaryFolder string
 
 func TestMain(m *testing.M) {
+	// Under nohup, or in the background of a script, these are ignored, and a command would inherit
+	// that. One that is caught here is back at its default in a command.
+	for _, sig := range []os.Signal{syscall.SIGHUP, os.Interrupt} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	var err error
 	if binaryFolder, err = os.MkdirTemp("", "otelgpu-test-"); err != nil {
 		panic(err)

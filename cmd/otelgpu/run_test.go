@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -119,6 +120,55 @@ func TestRunFindsTheOwnerOfWork(t *testing.T) {
 			spans.wantPaths(t, "kernel", c.want...)
 			wantMessages(t, messages, c.message)
 		})
+	}
+}
+
+func TestRunNestsAsDeepAsTheManualSays(t *testing.T) {
+	for depth, evicted := range map[int]int{1023: 0, 1100: 77} { // The request's scope is one more.
+		t.Run(strconv.Itoa(depth), func(t *testing.T) {
+			m := newMachine(t, cudasim.Config{})
+			m.env = append(m.env, "OTELGPU_DETAIL=all")
+			spans, messages := m.trace(m.program, "start", "push job traceparent="+traceparentOf(1), fmt.Sprint("nest ", depth), "kernel after", "pop")
+			spans.wantPaths(t, "kernel", "request 1 > job > "+strings.Repeat("nested > ", depth)+"cudaLaunchKernel > deepest",
+				"request 1 > job > cudaLaunchKernel > after")
+			if want := fmt.Sprintf("unclosed_range (times: %d)", evicted); strings.Contains(messages, want) != (evicted > 0) || strings.Contains(messages, "unmatched") {
+				t.Errorf("the messages are:\n%s", messages)
+			}
+		})
+	}
+}
+
+func TestRunTimesGraphsWhole(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	file := filepath.Join(t.TempDir(), "spans.jsonl")
+	succeed(t, m.otelgpu("run", "--graphs", "whole", "--output", file, m.program, pushFor(1), "graph"))
+	spans := readLiveSpans(t, file)
+	spans.wantPaths(t, "graph", "request 1 > Graph")
+	spans.wantPaths(t, "kernel")
+
+	m.env = append(m.env, "OTELGPU_GRAPHS=yes")
+	spans, messages := m.trace(m.program, pushFor(1), "graph", "pop")
+	spans.wantPaths(t, "graph")
+	wantMessages(t, messages, "OTELGPU_GRAPHS is neither", "for 2 GPU operations")
+}
+
+func TestProgramPausesItself(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	file := filepath.Join(t.TempDir(), "spans.jsonl")
+	p := m.start(m.otelgpu("run", "--output", file, m.program))
+	if early, paused, resumed := p.do("pause"), p.do("kernel before", "pause"), p.do("kernel paused", "resume"); early != -1 || paused != 0 || resumed != 0 {
+		t.Errorf("the calls returned %d, %d and %d", early, paused, resumed)
+	}
+	p.do("kernel after")
+	p.finish()
+	var names []string
+	for _, s := range readLiveSpans(t, file) {
+		if s.Attributes.Text("gpu.activity.type") == "kernel" {
+			names = append(names, s.Name)
+		}
+	}
+	if slices.Sort(names); !slices.Equal(names, []string{"after", "before"}) {
+		t.Errorf("the kernels are %v", names)
 	}
 }
 

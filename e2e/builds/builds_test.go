@@ -111,7 +111,10 @@ func TestCrossCompilesForARM64(t *testing.T) {
 	defer file.Close()
 	symbols, err := file.DynamicSymbols()
 	must(t, err)
-	isTool := slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return s.Name == "InitializeInjectionNvtx2" && s.Section != elf.SHN_UNDEF })
+	exports := func(name string) bool {
+		return slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return s.Name == name && s.Section != elf.SHN_UNDEF })
+	}
+	isTool := exports("InitializeInjectionNvtx2") && exports("InitializeInjectionNvtxExtension")
 	if file.Machine != elf.EM_AARCH64 || !isTool {
 		t.Errorf("the program is for %v, and NVTX clients can find it: %t", file.Machine, isTool)
 	}

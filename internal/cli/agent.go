@@ -51,11 +51,15 @@ SIGINT, SIGTERM or SIGHUP. To be traced, a program needs three variables:
   NVTX_INJECTION64_PATH   the same
   OTELGPU_SOCKET          the agent's socket
 
+Put the socket in a folder that other users cannot write to, and never in /tmp. A
+program sends nothing to another user's socket that anybody could have put there.
+
 Programs run on while the agent is away, and reconnect by themselves. Files, and
 the report that is printed with no destination, are written when the agent stops.`,
-		Example: `  otelgpu agent --socket /tmp/otelgpu.sock --endpoint http://localhost:4317 &
+		Example: `  export OTELGPU_SOCKET=$XDG_RUNTIME_DIR/otelgpu.sock
+  otelgpu agent --endpoint http://localhost:4317 &
 
-  export OTELGPU_SOCKET=/tmp/otelgpu.sock CUDA_INJECTION64_PATH=$(otelgpu library)
+  export CUDA_INJECTION64_PATH=$(otelgpu library)
   export NVTX_INJECTION64_PATH=$CUDA_INJECTION64_PATH
   python server.py`,
 		Args: cobra.NoArgs,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/internal/cli/child"
 	"github.com/otelgpu/go-otelgpu/internal/live/agent"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
@@ -25,8 +26,26 @@ const echoTime = 500 * time.Millisecond
 
 const shell = "/bin/sh"
 
+type runFlags struct {
+	outputFlags
+	graphs graphsFlag // empty leaves it to the variable
+}
+
+type graphsFlag string
+
+func (g *graphsFlag) String() string { return string(*g) }
+func (*graphsFlag) Type() string     { return "nodes|whole" }
+
+func (g *graphsFlag) Set(text string) error {
+	if text != capture.GraphsByNode && text != capture.GraphsWhole {
+		return errors.New("it must be nodes or whole")
+	}
+	*g = graphsFlag(text)
+	return nil
+}
+
 func newRunCommand() *cobra.Command {
-	var flags outputFlags
+	var flags runFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Trace any CUDA program, unchanged",
@@ -66,17 +85,20 @@ gets metrics.`,
 		},
 	}
 	flags.registerLive(cmd)
+	cmd.Flags().Var(&flags.graphs, "graphs", "time CUDA graphs by their nodes, or each launch whole, which costs the GPU less (default $"+
+		capture.GraphsVariable+", or nodes)")
+	completeWith(cmd, "graphs", capture.GraphsByNode, capture.GraphsWhole)
 	cmd.Flags().Lookup("output").Usage = "write OTLP/JSON lines to `FILE`"
 	cmd.Flags().SetInterspersed(false) // Flags after the command's name are its own.
 	return cmd
 }
 
 // runTraced returns no state if the command did not run.
-func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.ProcessState, error) {
+func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessState, error) {
 	if err := needLinux(cmd); err != nil {
 		return nil, err
 	}
-	if takesStdout(flags) {
+	if takesStdout(&flags.outputFlags) {
 		return nil, usagef("standard output is the command's, so name a file for ours")
 	}
 	// This may take seconds, and a Ctrl-C meanwhile must find no files begun.
@@ -85,7 +107,7 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 		return nil, err
 	}
 	console := newConsole(cmd.ErrOrStderr())
-	session, err := openLive(cmd.Context(), flags, pipelineOptions{title: "otelgpu run " + filepath.Base(args[0]), console: console, text: cmd.ErrOrStderr()})
+	session, err := openLive(cmd.Context(), &flags.outputFlags, pipelineOptions{title: "otelgpu run " + filepath.Base(args[0]), console: console, text: cmd.ErrOrStderr()})
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +128,11 @@ func runTraced(cmd *cobra.Command, flags *outputFlags, args []string) (*os.Proce
 			console.printf("warning: %s names %s, which the command will not load, as there is room for only one tool", name, tool)
 		}
 	}
-	state, signals, err := runAsShellWould(cmd, args, append(os.Environ(), injection.Environment(library, socket)...))
+	env := append(os.Environ(), injection.Environment(library, socket)...)
+	if flags.graphs != "" {
+		env = append(env, capture.GraphsVariable+"="+string(flags.graphs))
+	}
+	state, signals, err := runAsShellWould(cmd, args, env)
 	ctx, cancel := untilInterrupted(cmd.Context(), signals)
 	defer cancel()
 	session.stopServing()

@@ -24,6 +24,10 @@ const (
 	// named "spin" adds the nanoseconds in its first parameter.
 	KernelNanos Setting = "kernel_ns"
 	BlockNanos  Setting = "block_ns"
+	// InitNanos is how long cuInit goes on after it has called InitializeInjection.
+	InitNanos Setting = "init_ns"
+	// MIG makes the driver API show each device as a MIG instance.
+	MIG Setting = "mig"
 	// LaunchAPI is how the calls of a [GPU] appear to CUPTI: ViaRuntime and so on.
 	LaunchAPI Setting = "launch_api"
 	// KeepTruth logs each operation for [GPU.Truth], without bound.
@@ -74,6 +78,20 @@ const (
 	// every buffer, even those handed out. Back at 0, that client disables all
 	// kinds and keeps the callbacks.
 	Rival Setting = "rival"
+	// RivalClock gives CUPTI a cycle counter of this many MHz for its clock, as
+	// PyTorch does when it takes over.
+	RivalClock Setting = "rival_clock"
+	// SubscribeError is the status with which cuptiSubscribe fails.
+	SubscribeError Setting = "subscribe_error"
+	// FatalError has CUPTI tell its subscriber of a fatal error, and shut down for good.
+	FatalError Setting = "fatal_error"
+	// DroppedQueryFails makes cuptiActivityGetNumDroppedRecords fail.
+	DroppedQueryFails Setting = "dropped_query_fails"
+	// LateBuffersNanos is how long after a forced flush has returned its buffers come back.
+	LateBuffersNanos Setting = "late_buffers_ns"
+	// LateTimes leaves the times in a buffer at zero until it is returned. Otherwise
+	// each flush writes those of the operations that have finished.
+	LateTimes Setting = "late_times"
 	// Hang blocks flushing, enabling, disabling and subscribing, and stops the
 	// delivery of buffers, until it is 0 again.
 	Hang Setting = "hang"

@@ -30,6 +30,7 @@ type Counts struct {
 	Flushes, ForcedFlushes             int // Flushes counts both
 	Pushes, Pops                       int // of external correlation ids
 	Hung                               int // calls that Hang is blocking now
+	CallsAfterFatal                    int // calls of CUPTI after FatalError
 	Violations                         int // broken rules
 
 	EnabledKinds     uint64 // bit n is activity kind n
@@ -55,7 +56,8 @@ func (g *GPU) Counts() Counts {
 		BuffersRequested: n("buffers_requested"), BuffersCompleted: n("buffers_completed"),
 		Flushes: n("flushes"), ForcedFlushes: n("forced_flushes"),
 		Pushes: n("pushes"), Pops: n("pops"), Hung: n("hung"), Violations: n("violations"),
-		EnabledKinds: uint64(g.get("enabled_kinds")), PerThreadBuffers: n("per_thread_buffers") != 0,
+		CallsAfterFatal: n("calls_after_fatal"),
+		EnabledKinds:    uint64(g.get("enabled_kinds")), PerThreadBuffers: n("per_thread_buffers") != 0,
 		CPU: time.Duration(g.get("cpu_ns")),
 	}
 }

@@ -108,6 +108,12 @@ static long descriptor_damage(void) {
 	return damage;
 }
 
+static void nest(long depth) {
+	for (long i = 0; i < depth; i++) nvtxRangePushA("nested");
+	cudasim_kernel("deepest", 1000, 0);
+	for (long i = 0; i < depth; i++) nvtxRangePop();
+}
+
 static long obey(char *command);
 
 // Returns the wait status of a child that obeys a list of commands, and exits.
@@ -138,6 +144,14 @@ static long obey(char *command) {
 	if (!strcmp(verb, "nvtx")) return use_all_of_nvtx(), 0;
 	if (!strcmp(verb, "serve")) return serve(number);
 	if (!strcmp(verb, "fork")) return in_child(rest);
+	if (!strcmp(verb, "_exit")) _exit(0);
+	if (!strcmp(verb, "pause") || !strcmp(verb, "resume")) return ((int (*)(int))injected(*verb == 'p' ? "otelgpu_pause" : "otelgpu_resume"))(60000);
+	if (!strcmp(verb, "graph")) return cudasim_graph_launch(cudasim_graph((cudasim_op[]){{.name = "node"}, {.name = "node"}}, 2), 0, 0);
+	if (!strcmp(verb, "nest")) return nest(number), 0;
+	if (!strcmp(verb, "set")) {
+		char *setting = strsep(&rest, " ");
+		return cudasim_set(setting, atol(rest)), 0;
+	}
 	if (!strcmp(verb, "hang-cupti")) return cudasim_set("hang", 1), 0;
 	if (!strcmp(verb, "reuse-descriptors")) return reuse_descriptors();
 	if (!strcmp(verb, "descriptor-damage")) return descriptor_damage();

@@ -79,7 +79,7 @@ func probeDevices(r reporter) []cuda.Device {
 			f.Observed += fmt.Sprintf(", with CUDA_VISIBLE_DEVICES=%s", visible)
 		}
 		for _, d := range devices {
-			f.Details = append(f.Details, fmt.Sprintf("%d: %s, compute capability %d.%d, %s", d.Ordinal, d.Name, d.Major, d.Minor, d.UUID))
+			f.Details = append(f.Details, fmt.Sprintf("%d: %s, compute capability %d.%d, %s", d.Ordinal, d.Name, d.Major, d.Minor, d.HardwareID()))
 		}
 		r.send(message{Simulated: workload.Simulated(devices[0])})
 		r.report(f)

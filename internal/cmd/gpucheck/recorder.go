@@ -31,7 +31,7 @@ type recorder struct {
 }
 
 func newRecorder(name string) (*recorder, error) {
-	session, err := capture.Open("")
+	session, err := capture.Open(capture.Options{})
 	if err != nil {
 		return nil, err
 	}

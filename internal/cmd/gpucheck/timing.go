@@ -16,7 +16,7 @@ import (
 
 // costs times pushes and pops. The self-test has the cost of a launch.
 func costs() error {
-	session, err := capture.Open("")
+	session, err := capture.Open(capture.Options{})
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,18 @@
 
 #include "sim.h"
 
+// The times of an operation, which its record gets once it has finished.
+typedef struct { void *field; uint64_t times[2], ready_at; } unwritten_times;
+
 struct buffer {
   buffer *next;
   buffer **lane; // the slot through which it is being filled; NULL once it is closed
   uint8_t *data;
-  size_t size, used;
+  size_t size, used, records, max_records;
   uint64_t ready_at;
+  uint64_t due_at; // when a forced flush that has returned is to deliver it, or 0
+  unwritten_times *unwritten;
+  size_t unwritten_len, unwritten_cap;
   int64_t operations;
   bool rivals, has_unknown;
 };
@@ -17,7 +23,8 @@ struct buffer {
 enum { RIVAL_BUFFER_SIZE = 1 << 16, POLL_NS = 2000000 };
 
 static buffer *outstanding, **outstanding_end = &outstanding;
-static buffer *shared_lanes[MAX_LANES];
+static buffer *shared_lanes[MAX_LANES], *last_reserved;
+static void wake_worker(void);
 static bool rival_has_callbacks(void);
 
 // Held while buffers are given back, so that a flush ends after all that it covers.
@@ -53,31 +60,45 @@ static void shuffle_records(buffer *b) {
   free(copy);
 }
 
-// Counts the operations that no reader can reach, and erases the times of unfinished ones.
-static int64_t settle_records(buffer *b) {
-  uint64_t now = sim_now();
+// Counts the operations that no reader can reach.
+static int64_t count_stranded(buffer *b) {
   int64_t stranded = 0;
   bool reachable = true;
   for (size_t at = 0; at < b->used; at += stride(kind_at(b->data + at))) {
     uint32_t kind = kind_at(b->data + at);
     if (kind == UNKNOWN_KIND) reachable = false;
-    if (!sim_is_operation(kind)) continue;
-    if (!reachable)
-      stranded++;
-    else if (b->ready_at > now && sim_erase_if_unfinished(b->data + at, sim_cupti_time(now)))
-      ADD(unfinished, 1);
+    stranded += !reachable && sim_is_operation(kind);
   }
   return stranded;
 }
 
+void sim_write_times_later(void *start_field, uint64_t start, uint64_t end, uint64_t ready_at) {
+  buffer *b = last_reserved;
+  b->unwritten = sim_grow(b->unwritten, b->unwritten_len, &b->unwritten_cap, sizeof *b->unwritten);
+  b->unwritten[b->unwritten_len++] = (unwritten_times){start_field, {start, end}, ready_at};
+}
+
+static void write_finished_times(buffer *b, uint64_t now) {
+  size_t kept = 0;
+  for (size_t i = 0; i < b->unwritten_len; i++) {
+    if (b->unwritten[i].ready_at <= now)
+      memcpy(b->unwritten[i].field, b->unwritten[i].times, sizeof b->unwritten[i].times);
+    else
+      b->unwritten[kept++] = b->unwritten[i];
+  }
+  b->unwritten_len = kept;
+}
+
 static void give_back(thread *t, buffer *b, CUpti_BuffersCallbackCompleteFunc complete) {
+  write_finished_times(b, b->due_at ? b->due_at - (uint64_t)GET(late_buffers_ns) : sim_now());
   if (b->rivals || !complete) {
     ADD(stolen, b->operations);
     if (b->rivals) free(b->data);
     return;
   }
   if (GET(shuffle)) shuffle_records(b);
-  int64_t stranded = b->has_unknown || b->ready_at > sim_now() ? settle_records(b) : 0;
+  int64_t stranded = b->has_unknown ? count_stranded(b) : 0;
+  ADD(unfinished, (int64_t)b->unwritten_len);
   uint64_t cpu = sim_thread_cpu();
   t->in_completion = true;
   complete(NULL, 0, b->data, b->size, b->used);
@@ -97,12 +118,24 @@ static void close_buffer(buffer *b) {
 
 typedef enum { CLOSED_AND_FINISHED, FINISHED, EVERY } selection;
 
+// Returns whether CUPTI keeps a buffer for now.
+static bool keep(buffer *b, selection which, uint64_t now) {
+  if (which == EVERY && !b->due_at && GET(late_buffers_ns)) {
+    close_buffer(b);
+    b->due_at = now + (uint64_t)GET(late_buffers_ns);
+    wake_worker();
+  }
+  if (b->due_at) return b->due_at > now;
+  if (which == FINISHED && b->ready_at > now && !GET(late_times)) write_finished_times(b, now);
+  return which != EVERY && (b->ready_at > now || (which == CLOSED_AND_FINISHED && b->lane));
+}
+
 static buffer *take(selection which) {
   uint64_t now = sim_now();
   buffer *taken = NULL, **taken_end = &taken, **link = &outstanding;
   while (*link) {
     buffer *b = *link;
-    if (which != EVERY && (b->ready_at > now || (which == CLOSED_AND_FINISHED && b->lane))) {
+    if (keep(b, which, now)) {
       link = &b->next;
       continue;
     }
@@ -133,6 +166,7 @@ static void deliver(selection which) {
   while (b) {
     buffer *next = b->next;
     give_back(t, b, complete);
+    free(b->unwritten);
     free(b);
     b = next;
   }
@@ -170,7 +204,7 @@ static void wake_worker(void) {
 }
 
 static void rival_request(uint8_t **data, size_t *size, size_t *max_records) {
-  *data = sim_calloc(RIVAL_BUFFER_SIZE);
+  *data = memset(sim_calloc(RIVAL_BUFFER_SIZE), 0xff, RIVAL_BUFFER_SIZE); // It does not clear them.
   *size = RIVAL_BUFFER_SIZE;
   *max_records = 0;
 }
@@ -215,7 +249,7 @@ static buffer *request_buffer(thread *t) {
     sim_violation("a buffer is not zeroed, though attribute 5 promised that it would be");
 
   buffer *b = sim_calloc(sizeof *b);
-  *b = (buffer){.data = data, .size = size, .rivals = rival_has_callbacks()};
+  *b = (buffer){.data = data, .size = size, .max_records = max_records, .rivals = rival_has_callbacks()};
   if (!b->rivals) ADD(buffers_requested, 1);
   *outstanding_end = b;
   outstanding_end = &b->next;
@@ -233,7 +267,7 @@ static buffer **choose_lane(thread *t) {
 void *sim_reserve(thread *t, uint32_t kind, uint64_t ready_at) {
   size_t size = stride(kind);
   buffer **lane = choose_lane(t), *b = *lane;
-  if (b && b->size - b->used < size) {
+  if (b && (b->size - b->used < size || (b->max_records && b->records == b->max_records))) {
     close_buffer(b);
     wake_worker();
     b = NULL;
@@ -250,6 +284,8 @@ void *sim_reserve(thread *t, uint32_t kind, uint64_t ready_at) {
   CUpti_Activity *record = (CUpti_Activity *)(b->data + b->used);
   record->kind = kind;
   b->used += size;
+  b->records++;
+  last_reserved = b;
   b->ready_at = later(b->ready_at, ready_at);
   b->has_unknown |= kind == UNKNOWN_KIND;
   if (sim_is_operation(kind)) {

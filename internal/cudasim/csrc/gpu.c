@@ -64,6 +64,7 @@ static void load_injection(void) {
 static void start_driver(void) {
   sim_driver_usable = true;
   load_injection();
+  sim_sleep_until(sim_now() + (uint64_t)GET(init_ns));
   pthread_mutex_lock(&sim_lock);
   find_devices();
   if (sim_device_count > 0) {

@@ -48,13 +48,18 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+// The first version gives the GPU's own UUID, even for a MIG instance.
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
   TRY(check_device(device));
   sim_uuid(sim_devices[device].physical, uuid);
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) { return cuDeviceGetUuid_v2(uuid, device); }
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+  TRY(cuDeviceGetUuid(uuid, device));
+  if (GET(mig)) uuid->bytes[14] = 1;
+  return CUDA_SUCCESS;
+}
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
   TRY(check_device(device));

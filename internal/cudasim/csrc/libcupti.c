@@ -15,6 +15,10 @@ static CUptiResult check_process(const char *api) {
     sim_violation("%s was called before the driver was known to work, which crashes CUPTI 13.2", api);
     return CUPTI_ERROR_UNKNOWN;
   }
+  if (GET(fatal_error)) {
+    ADD(calls_after_fatal, 1);
+    return CUPTI_ERROR_NOT_INITIALIZED;
+  }
   return CUPTI_SUCCESS;
 }
 
@@ -95,18 +99,30 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
   return CUPTI_SUCCESS;
 }
 
-// The subscriber's callback is never called: the simulator has no callback API.
+// The subscriber hears only of fatal errors: the simulator has no other callbacks.
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
                            void *userdata) {
-  (void)callback, (void)userdata;
+  (void)userdata;
   REQUIRE(check_session);
+  if (GET(subscribe_error)) return (CUptiResult)GET(subscribe_error);
   if (!subscriber) return CUPTI_ERROR_INVALID_PARAMETER;
   hang_if_asked();
   pthread_mutex_lock(&sim_lock);
   sim_cupti.refused = GET(taken) || sim_cupti.subscribed;
   if (sim_cupti.refused) return unlock(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
   sim_cupti.subscribed = true;
+  sim_cupti.notify = callback;
+  sim_cupti.state_domain_enabled = false;
   *subscriber = (CUpti_SubscriberHandle)&sim_cupti;
+  return unlock(CUPTI_SUCCESS);
+}
+
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain) {
+  REQUIRE(check_session);
+  if (subscriber != (CUpti_SubscriberHandle)&sim_cupti || (uint32_t)domain != STATE_DOMAIN || GET(api_version) < 20)
+    return CUPTI_ERROR_INVALID_PARAMETER;
+  pthread_mutex_lock(&sim_lock);
+  sim_cupti.state_domain_enabled = enable;
   return unlock(CUPTI_SUCCESS);
 }
 
@@ -152,6 +168,7 @@ static CUptiResult enable(const char *api, CUpti_ActivityKind kind, bool dump) {
   pthread_mutex_lock(&sim_lock);
   require_subscription(api);
   if (dump && !sim_cupti.request) sim_violation("%s was called before buffers were registered", api);
+  if (dump && !sim_started) sim_violation("%s was called before the driver had started", api);
   SET(enabled_kinds, GET(enabled_kinds) | INT64_C(1) << kind);
   if (kind == KIND(DRIVER)) memset(sim_cupti.muted_driver, 0, sizeof sim_cupti.muted_driver);
   if (kind == KIND(RUNTIME)) memset(sim_cupti.muted_runtime, 0, sizeof sim_cupti.muted_runtime);
@@ -254,6 +271,7 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
   (void)context, (void)stream;
   REQUIRE(check_session);
   if (!dropped) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (GET(dropped_query_fails)) return CUPTI_ERROR_UNKNOWN;
   pthread_mutex_lock(&sim_lock);
   *dropped = sim_cupti.dropped;
   sim_cupti.dropped = 0;

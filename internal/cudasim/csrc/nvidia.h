@@ -60,14 +60,16 @@
   X(cuCtxPushCurrent_v2, 323) X(cuCtxPopCurrent_v2, 324) X(cuEventDestroy_v2, 325)                 \
   X(cuStreamDestroy_v2, 326) X(cuDevicePrimaryCtxGetState, 392) X(cuStreamEndCapture, 497)         \
   X(cuStreamIsCapturing, 499) X(cuGraphLaunch, 514) X(cuStreamBeginCapture_v2, 539)                \
-  X(cuGraphInstantiateWithFlags, 643) X(cuKernelGetAttribute, 686)
+  X(cuGraphInstantiateWithFlags, 643) X(cuKernelGetAttribute, 686)                                 \
+  X(cuStreamQuery_ptsz, 439) X(cuStreamGetCaptureInfo_v2, 629)
 
 #define SIM_RUNTIME_CALLS(X)                                                                       \
   X(cudaGetLastError_v3020, 10) X(cudaPeekAtLastError_v3020, 11) X(cudaSetDevice_v3020, 16)        \
   X(cudaGetDevice_v3020, 17) X(cudaMalloc_v3020, 20) X(cudaFree_v3020, 22)                         \
   X(cudaMemcpyAsync_v3020, 41) X(cudaMemsetAsync_v3020, 51) X(cudaStreamSynchronize_v3020, 131)    \
   X(cudaMemcpyPeerAsync_v4000, 161) X(cudaDeviceSynchronize_v3020, 165)                            \
-  X(cudaLaunchKernel_v7000, 211) X(cudaGraphLaunch_v10000, 311)
+  X(cudaLaunchKernel_v7000, 211) X(cudaGraphLaunch_v10000, 311) X(cudaEventQuery_v3020, 138)       \
+  X(cudaStreamQuery_ptsz_v7000, 240) X(cudaStreamGetCaptureInfo_v2_ptsz_v11030, 410)
 
 #define SIM_CBID(name, id) CBID_##name = id,
 enum { SIM_DRIVER_CALLS(SIM_CBID) SIM_RUNTIME_CALLS(SIM_CBID) };
@@ -157,7 +159,8 @@ typedef struct CUgraphExec_st *CUgraphExec;
 
 typedef unsigned CUptiResult, CUpti_ActivityKind, CUpti_ActivityAttribute, CUpti_CallbackDomain,
     CUpti_CallbackId, CUpti_ActivityThreadIdType, CUpti_ExternalCorrelationKind;
-typedef void *CUpti_SubscriberHandle, *CUpti_CallbackFunc, *CUpti_TimestampCallbackFunc;
+typedef void *CUpti_SubscriberHandle, *CUpti_TimestampCallbackFunc;
+typedef void (*CUpti_CallbackFunc)(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *);
 typedef void (*CUpti_BuffersCallbackRequestFunc)(uint8_t **, size_t *, size_t *);
 typedef void (*CUpti_BuffersCallbackCompleteFunc)(CUcontext, uint32_t, uint8_t *, size_t, size_t);
 typedef struct { _Alignas(8) uint32_t kind; } CUpti_Activity;

@@ -31,19 +31,14 @@ bool sim_is_operation(uint32_t kind) {
          kind == KIND(MEMSET) || kind == KIND(GRAPH_TRACE);
 }
 
-bool sim_erase_if_unfinished(void *record, uint64_t cupti_now) {
-#define ERASE(type)                                                                                \
-  if (((type *)record)->end <= cupti_now) return false;                                            \
-  ((type *)record)->start = ((type *)record)->end = 0;                                             \
-  return true
-  switch (((CUpti_Activity *)record)->kind) {
-  case KIND(CONCURRENT_KERNEL): ERASE(kernel_record);
-  case KIND(MEMCPY): ERASE(copy_record);
-  case KIND(MEMCPY2): ERASE(peer_record);
-  case KIND(MEMSET): ERASE(memset_record);
-  case KIND(GRAPH_TRACE): ERASE(graph_record);
-  default: return false;
-  }
+// As in CUPTI 12.2 and later, the subscriber hears of it first, if it has asked to.
+void sim_report_fatal_error(void) {
+  struct { CUptiResult result; const char *message; } data = {CUPTI_ERROR_UNKNOWN, "simulated fatal error"};
+  pthread_mutex_lock(&sim_lock);
+  CUpti_CallbackFunc notify = sim_cupti.subscribed && sim_cupti.state_domain_enabled ? sim_cupti.notify : NULL;
+  pthread_mutex_unlock(&sim_lock);
+  if (notify) notify(NULL, (CUpti_CallbackDomain)STATE_DOMAIN, FATAL_ERROR_CBID, &data);
+  SET(enabled_kinds, 0);
 }
 
 static void *reserve_if_enabled(thread *t, uint32_t kind) {
@@ -155,8 +150,8 @@ static void *reserve_operation(const call *c, const run *r, uint32_t kind) {
 #define FILL_RUN(record, c, r)                                                                     \
   do {                                                                                             \
     interval times = reported_times(c, r);                                                         \
-    record->start = times.start;                                                                   \
-    record->end = times.end;                                                                       \
+    sim_write_times_later((uint8_t *)record + offsetof(__typeof__(*record), start), times.start,   \
+                          times.end, r->end);                                                      \
     record->deviceId = r->stream->context->ordinal;                                                \
     record->contextId = r->stream->context->id;                                                    \
     record->streamId = r->stream->id;                                                              \

@@ -25,14 +25,17 @@
   X(compute_slots, 4) X(kernel_ns, 10000) X(block_ns, 100) X(launch_api, 0) X(keep_truth, 0)       \
   X(shuffle, 0) X(seed, 1) X(drop_every, 0) X(drop_call_every, 0) X(zero_every, 0)                 \
   X(invert_every, 0) X(early_every, 0) X(unknown_kind, 0) X(clock_step, 0) X(raw_clock, 0)         \
-  X(next_correlation_id, 1) X(taken, 0) X(rival, 0) X(hang, 0) X(refused_kind, 0)
+  X(next_correlation_id, 1) X(taken, 0) X(rival, 0) X(hang, 0) X(refused_kind, 0)              \
+  X(subscribe_error, 0) X(init_ns, 0) X(late_buffers_ns, 0) X(late_times, 0) X(rival_clock, 0)     \
+  X(dropped_query_fails, 0) X(fatal_error, 0) X(mig, 0)
 
 #define SIM_COUNTERS(X)                                                                            \
   X(kernels, 0) X(copies, 0) X(memsets, 0) X(busy_ns, 0) X(calls, 0) X(recorded, 0)                \
   X(delivered, 0) X(dropped, 0) X(zeroed, 0) X(inverted, 0) X(early, 0) X(unfinished, 0)           \
   X(stranded, 0) X(stolen, 0) X(misattributed, 0) X(buffers_requested, 0)                          \
   X(buffers_completed, 0) X(flushes, 0) X(forced_flushes, 0) X(pushes, 0) X(pops, 0) X(hung, 0)    \
-  X(enabled_kinds, 0) X(per_thread_buffers, 0) X(violations, 0) X(cpu_ns, 0)
+  X(enabled_kinds, 0) X(per_thread_buffers, 0) X(violations, 0) X(cpu_ns, 0)                       \
+  X(calls_after_fatal, 0)
 
 #define SIM_INDEX(name, initial) VALUE_##name,
 enum { SIM_SETTINGS(SIM_INDEX) SIM_COUNTERS(SIM_INDEX) VALUE_COUNT };
@@ -44,6 +47,7 @@ extern _Atomic int64_t sim_values[VALUE_COUNT];
 enum { LAUNCH_RUNTIME, LAUNCH_DRIVER, LAUNCH_NESTED, LAUNCH_INTERNAL };
 enum { MAX_CONTEXT_DEPTH = 16 };
 enum { MAX_DEVICES = 16, MAX_SLOTS = 64, MAX_LANES = 8, EXTERNAL_KINDS = 6, MAX_CBID = 1024 };
+enum { STATE_DOMAIN = 6, FATAL_ERROR_CBID = 1 }; // The headers of 12.1 lack them.
 enum { DEFAULT_STREAM = 7, UNKNOWN_KIND = 9999, MULTIPROCESSORS = 80, CAPABILITY_MAJOR = 8 };
 #define DEVICE_NAME "Simulated GPU (otelgpu)"
 #define DEVICE_MEMORY (16ull << 30)
@@ -180,6 +184,8 @@ typedef struct {
   bool muted_driver[MAX_CBID], muted_runtime[MAX_CBID];
   CUpti_BuffersCallbackRequestFunc request;
   CUpti_BuffersCallbackCompleteFunc complete;
+  CUpti_CallbackFunc notify; // the subscriber's
+  bool state_domain_enabled;
   size_t dropped;
 } cupti_state;
 extern cupti_state sim_cupti;
@@ -191,7 +197,7 @@ call sim_enter(uint32_t runtime_cbid, uint32_t driver_cbid);
 CUresult sim_leave(const call *c, CUresult result);
 size_t sim_record_size(uint32_t kind); // needs no lock; 0 if the kind is unknown
 bool sim_is_operation(uint32_t kind);
-bool sim_erase_if_unfinished(void *record, uint64_t cupti_now);
+void sim_report_fatal_error(void); // without the lock
 void sim_record_run(const call *c, const run *r);
 void sim_record_graph(const call *c, const run *r);
 void sim_record_sync(const call *c, uint32_t type, CUcontext context, CUstream stream);
@@ -205,6 +211,9 @@ void sim_record_stream(CUstream stream);
 
 // Returns zeroed room for a record that is finished at ready_at, or NULL if it is dropped.
 void *sim_reserve(thread *t, uint32_t kind, uint64_t ready_at);
+// Has an operation's times written to its record, which sim_reserve has just returned,
+// once it has finished. Its end lies right after its start.
+void sim_write_times_later(void *start_field, uint64_t start, uint64_t end, uint64_t ready_at);
 void sim_release_lanes(thread *t);
 void sim_set_rival(bool active);
 void sim_flush(bool forced); // without the lock

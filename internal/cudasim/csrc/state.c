@@ -31,6 +31,7 @@ int64_t cudasim_get(const char *name) { return sim_values[value_index(name)]; }
 
 void cudasim_set(const char *name, int64_t value) {
   int i = value_index(name);
+  if (i == VALUE_fatal_error && value) sim_report_fatal_error();
   pthread_mutex_lock(&sim_lock);
   if (i == VALUE_rival && !value != !GET(rival)) sim_set_rival(value);
   sim_values[i] = value;
@@ -48,6 +49,7 @@ uint64_t sim_thread_cpu(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 uint64_t sim_wall_time(uint64_t t) { return t + wall_offset; }
 
 uint64_t sim_cupti_time(uint64_t t) {
+  if (GET(rival_clock)) return t / 1000 * (uint64_t)GET(rival_clock);
   return (GET(raw_clock) ? t : sim_wall_time(t)) + (uint64_t)GET(clock_step);
 }
 

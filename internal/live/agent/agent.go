@@ -25,6 +25,8 @@ const (
 
 	defaultGreetingTime = 10 * time.Second
 	acceptPause         = 100 * time.Millisecond
+	lastAcceptTime      = 20 * time.Millisecond
+	maxClosing          = 4096 // sinks of processes that are gone
 	maxWarnings         = 1024 // that are remembered, so as to give each once
 )
 
@@ -56,6 +58,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	clients map[*net.UnixConn]bool
+	closing int
 	warned  map[string]bool
 }
 
@@ -78,8 +81,10 @@ func Serve(listener *net.UnixListener, opts Options) *Server {
 // Close takes no more clients, and gives those it has some time to end. It then
 // reads what the rest have sent, closes every Sink, and returns how many were cut off.
 func (s *Server) Close(grace time.Duration) (cutOff int) {
-	_ = s.listener.Close() // This also removes the socket.
+	// A process that has come and gone may still wait to be accepted.
+	_ = s.listener.SetDeadline(time.Now().Add(lastAcceptTime))
 	<-s.accepting
+	_ = s.listener.Close() // This also removes the socket.
 	served := make(chan struct{})
 	go func() {
 		s.serving.Wait()
@@ -107,15 +112,15 @@ func (s *Server) accept() {
 	for {
 		conn, err := s.listener.AcceptUnix()
 		switch {
-		case errors.Is(err, net.ErrClosed):
+		case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			s.warnf("cannot take another process: %v", err)
 			time.Sleep(acceptPause)
 		case s.admit(conn):
 			s.serving.Go(func() {
-				defer s.dismiss(conn)
-				s.serve(conn)
+				sink := s.serve(conn)
+				s.dismiss(conn, sink)
 			})
 		default:
 			s.refuse(conn, fmt.Errorf("the agent serves %d processes already; give the others an agent of their own", s.MaxClients))
@@ -127,18 +132,27 @@ func (s *Server) accept() {
 func (s *Server) admit(conn *net.UnixConn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.clients) >= s.MaxClients {
+	if len(s.clients) >= s.MaxClients || s.closing >= maxClosing {
 		return false
 	}
 	s.clients[conn] = true
 	return true
 }
 
-func (s *Server) dismiss(conn *net.UnixConn) {
+// dismiss frees a client's place before it closes the client's sink, if there is one. That
+// can take seconds when a backend hangs, and the living must not be refused for the dead.
+func (s *Server) dismiss(conn *net.UnixConn, sink Sink) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	delete(s.clients, conn)
+	s.closing++
+	s.mu.Unlock()
 	_ = conn.Close()
+	if sink != nil {
+		sink.Close()
+	}
+	s.mu.Lock()
+	s.closing--
+	s.mu.Unlock()
 }
 
 // refuse cannot block, since one line fits any socket's buffer.
@@ -147,39 +161,43 @@ func (s *Server) refuse(conn io.Writer, reason error) {
 	_, _ = fmt.Fprintln(conn, reason)
 }
 
-func (s *Server) serve(conn net.Conn) {
+// serve returns the client's sink, or nil if it never got one.
+func (s *Server) serve(conn *net.UnixConn) Sink {
 	_ = conn.SetReadDeadline(time.Now().Add(s.GreetingTime))
-	process, err := readGreeting(conn)
+	reader := greetingReader{conn: conn}
+	defer reader.status.close()
+	process, err := readGreeting(&reader)
 	switch {
 	case errors.Is(err, io.EOF): // Somebody only looked whether we are here.
-		return
+		return nil
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		s.refuse(conn, fmt.Errorf("no greeting came within %v", s.GreetingTime))
-		return
+		return nil
 	case err != nil:
 		s.refuse(conn, err)
-		return
+		return nil
 	}
 	// From here on silence is no fault: the process may be stopped in a debugger.
 	_ = conn.SetReadDeadline(time.Time{})
-	if _, err := fmt.Fprintln(conn); err != nil {
-		return
-	}
+	_, _ = fmt.Fprintln(conn) // If the process is gone already, its status says whether it lost work.
 	if process.failure != "" {
 		s.warnf("%v is not traced: %s", process, process.failure)
-		return
+		return nil
 	}
 	for _, warning := range process.warnings {
 		s.warnf("%v: %s", process, warning)
 	}
-	s.receive(conn, process)
+	sink := s.Open(process)
+	s.receive(conn, process, &reader.status, sink)
+	return sink
 }
 
-// receive passes on a process's stream. One that ends within a frame has lost no
-// more than a process loses by being killed.
-func (s *Server) receive(r io.Reader, process Process) {
-	sink := s.Open(process)
-	defer sink.Close()
+func loss(reason anomaly.Reason, count uint64) activity.Loss {
+	return activity.Loss{Reason: string(reason), Count: count}
+}
+
+// receive passes on a process's stream until it ends, and then says whether it was complete.
+func (s *Server) receive(r io.Reader, process Process, status *statusPage, sink Sink) {
 	var (
 		decoder stream.Decoder
 		batch   activity.Batch
@@ -187,7 +205,7 @@ func (s *Server) receive(r io.Reader, process Process) {
 		checked bool
 	)
 	if process.dropped > 0 {
-		sink.Add(&activity.Batch{Losses: []activity.Loss{{Reason: string(anomaly.NoAgent), Count: process.dropped}}})
+		sink.Add(&activity.Batch{Losses: []activity.Loss{loss(anomaly.NoAgent, process.dropped)}})
 	}
 	for {
 		n, readErr := r.Read(buffer[len(buffer):cap(buffer)])
@@ -197,9 +215,16 @@ func (s *Server) receive(r io.Reader, process Process) {
 		buffer = buffer[:copy(buffer, buffer[used:])]
 		if err != nil {
 			s.warnf("disconnected %v: %v", process, err)
-			batch.Losses = append(batch.Losses, activity.Loss{Reason: string(anomaly.BadStream), Count: 1})
+			batch.Losses = append(batch.Losses, loss(anomaly.BadStream, 1))
+		} else if readErr != nil && !decoder.Ended() && !status.isComplete() {
+			batch.Losses = append(batch.Losses, loss(anomaly.UncleanExit, 1))
 		}
-		if used > 0 || err != nil {
+		for _, l := range batch.Losses {
+			if l.Detail != "" {
+				s.warnf("%v: %s", process, l.Detail)
+			}
+		}
+		if used > 0 || len(batch.Losses) > 0 {
 			sink.Add(&batch)
 		}
 		if hello, ok := decoder.Hello(); ok && !checked {

@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -219,6 +220,53 @@ func TestClientsAreLimited(t *testing.T) {
 	f.wantAnotherServed()
 }
 
+type blockedSink struct{ closing, release chan struct{} }
+
+func (blockedSink) Add(*activity.Batch) {}
+func (s blockedSink) Close()            { s.closing <- struct{}{}; <-s.release }
+
+func TestDeadClientsKeepNoPlaceWhileABackendHangs(t *testing.T) {
+	f := &fixture{t: t, socket: socketPath(t)}
+	listener, err := Listen(f.socket, 0o600)
+	check(t, err)
+	sink := blockedSink{make(chan struct{}, 10), make(chan struct{})}
+	server := Serve(listener, Options{MaxClients: 1, Open: func(Process) Sink { return sink }, Warn: func(string) {}})
+	defer server.Close(0)
+	defer close(sink.release)
+	for range 3 {
+		conn, answer := f.connect(greeting(stream.Version))
+		if answer != "" {
+			t.Fatalf("refused: %s", answer)
+		}
+		check(t, conn.Close())
+		<-sink.closing
+	}
+}
+
+// A released library has format 1, and shares no status page.
+func TestReleasedLibraryIsServed(t *testing.T) {
+	released := slices.Clone(oneKernel)
+	released[16] = 1
+	withoutWatermark := released[:len(released)-16]
+	for name, c := range map[string]struct {
+		stream  []byte
+		unclean uint64
+	}{
+		"it exits":                    {released, 0},
+		"it is killed":                {slices.Concat(withoutWatermark, frame(8, 0, int64(1e9-20e6))), 1},
+		"it is killed within a round": {withoutWatermark, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, Options{})
+			conn, answer := f.connect(greeting(1), c.stream)
+			check(t, conn.Close())
+			if stats := <-f.closed; answer != "" || stats.Represented != 1 || stats.Anomalies[string(anomaly.UncleanExit)] != c.unclean {
+				t.Errorf("the answer is %q, and the stats are %+v", answer, stats)
+			}
+		})
+	}
+}
+
 func TestGreetingDescribesTheProcess(t *testing.T) {
 	p, err := readGreeting(bytes.NewReader(greeting(stream.Version,
 		"pid=12", "executable=py\xffthon", "from_a_later_release=1", "OTEL_SERVICE_NAME= llm ",
@@ -276,7 +324,9 @@ func FuzzClient(f *testing.F) {
 			return
 		}
 		w, opts := newWitness(Options{})
-		(&Server{Options: opts, warned: map[string]bool{}}).receive(r, process)
+		sink := opts.Open(process)
+		(&Server{Options: opts, warned: map[string]bool{}}).receive(r, process, &statusPage{}, sink)
+		sink.Close()
 		if s := <-w.closed; s.Pending != 0 || s.Seen != s.Represented+s.Unsampled+s.Dropped {
 			t.Errorf("the books are %+v", s)
 		}

@@ -22,6 +22,7 @@ import (
 //
 //	magic:8 version:4 length:4, then that many bytes of name=value, each ending in a zero
 //
+// From version 2, a descriptor of the process's status page may come with it (see status.go).
 // The agent answers with one line, which is empty or says why it refuses. The
 // capture stream follows. The first 16 bytes and the answer are the same in every
 // version, so that both ends can name a mismatch.
@@ -58,7 +59,7 @@ func readGreeting(r io.Reader) (Process, error) {
 	switch {
 	case string(head[:8]) != greetingMagic:
 		return Process{}, fmt.Errorf("%w: it does not begin with a greeting", stream.ErrMalformed)
-	case version != stream.Version:
+	case !stream.IsReadable(version):
 		return Process{}, fmt.Errorf("%w: the library has format %d and the agent format %d; use one release at both ends",
 			stream.ErrVersion, version, stream.Version)
 	case length > maxGreeting:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -69,4 +70,25 @@ func hasHungUp(conn *net.UnixConn) bool {
 		})
 	}
 	return state[0].Revents != 0
+}
+
+func (r *greetingReader) Read(p []byte) (int, error) {
+	control := make([]byte, unix.CmsgSpace(4)) // The kernel closes any descriptors that do not fit.
+	n, controlLength, _, _, err := r.conn.ReadMsgUnix(p, control)
+	messages, _ := unix.ParseSocketControlMessage(control[:max(controlLength, 0)])
+	for _, message := range messages {
+		descriptors, _ := unix.ParseUnixRights(&message)
+		for _, fd := range descriptors {
+			// Only a file in memory has seals. Reading any other could block for ever.
+			if _, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0); err == nil && r.status.file == nil {
+				r.status.file = os.NewFile(uintptr(fd), "status page")
+			} else {
+				_ = unix.Close(fd)
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.EOF // as io.Reader requires
+	}
+	return max(n, 0), err
 }

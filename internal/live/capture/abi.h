@@ -15,8 +15,15 @@ enum { // CUresult
 enum { // CUptiResult
 	OG_CUPTI_ERROR_MAX_LIMIT_REACHED = 12,
 	OG_CUPTI_ERROR_NOT_INITIALIZED = 15,
+	OG_CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED = 33,
 	OG_CUPTI_ERROR_INSUFFICIENT_PRIVILEGES = 35,
 	OG_CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39,
+	OG_CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES = 40,
+	OG_CUPTI_ERROR_CONFIDENTIAL_COMPUTING_NOT_SUPPORTED = 41,
+	OG_CUPTI_ERROR_CMP_DEVICE_NOT_SUPPORTED = 42,
+	OG_CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED = 43,
+	OG_CUPTI_ERROR_SLI_DEVICE_NOT_SUPPORTED = 44,
+	OG_CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED = 45,
 };
 
 // Each of these is CUPTI's constant of the same name.
@@ -32,27 +39,30 @@ enum {
 	OG_CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION = 39,
 	OG_CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API = 48,
 	OG_CUPTI_ACTIVITY_KIND_MEMORY2 = 49,
+	OG_CUPTI_ACTIVITY_KIND_GRAPH_TRACE = 51,
 
-	OG_CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER = 5,
 	OG_CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER = 9,
 	OG_CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1,
 	OG_CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM = 1,
 	OG_CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2 = 5,
 	OG_CUPTI_CB_DOMAIN_DRIVER_API = 1,
 	OG_CUPTI_CB_DOMAIN_RUNTIME_API = 2,
-
-	OG_CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020 = 10,
-	OG_CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020 = 11,
-	OG_CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020 = 17,
-	OG_CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice = 16,
-	OG_CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent = 304,
-	OG_CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState = 392,
-	OG_CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute = 686,
+	OG_CUPTI_CB_DOMAIN_STATE = 6,
+	OG_CUPTI_CBID_STATE_FATAL_ERROR = 1,
 };
 
 enum { // Offsets in activity records
 	OG_OFFSET_API_CBID = 4,
+	OG_OFFSET_API_CORRELATION_ID = 32,
+	OG_OFFSET_EXTERNAL_CORRELATION_ID = 16,
+	OG_OFFSET_KERNEL_END = 24,
+	OG_OFFSET_KERNEL_CORRELATION_ID = 92,
 	OG_OFFSET_KERNEL_NAME = 104,
+	OG_OFFSET_MEMCPY_END = 24, // and of a memset, and of a copy between GPUs
+	OG_OFFSET_MEMCPY_CORRELATION_ID = 44, // and of a memset
+	OG_OFFSET_MEMCPY2_CORRELATION_ID = 60,
+	OG_OFFSET_GRAPH_CORRELATION_ID = 4,
+	OG_OFFSET_GRAPH_END = 16,
 	OG_OFFSET_DEVICE_ID = 112,
 	OG_OFFSET_DEVICE_UUID = 120,
 	OG_OFFSET_DEVICE_NAME = 136,
@@ -60,11 +70,17 @@ enum { // Offsets in activity records
 
 enum { // What cuptiGetVersion reports
 	OG_CUPTI_11_8 = 18,
+	OG_CUPTI_12_2 = 20,
 	OG_CUPTI_12_3 = 21,
 	OG_CUPTI_12_8 = 26,
 	OG_CUPTI_12_9 = 27,
 	OG_CUPTI_13_0_0 = 130000,
 	OG_CUPTI_13_1_UPDATE_1 = 130101,
+};
+
+struct og_notification { // the one member of CUpti_StateData
+	int result;
+	const char *message;
 };
 
 typedef void (*og_subscriber_fn)(void *user, int domain, uint32_t cbid, const void *data);
@@ -94,8 +110,9 @@ typedef void (*og_complete_fn)(void *context, uint32_t stream, uint8_t *buffer, 
 	X(cuptiActivityPushExternalCorrelationId, (int kind, uint64_t id)) \
 	X(cuptiActivityPopExternalCorrelationId, (int kind, uint64_t *id))
 
-// Older versions lack these.
+// Capture works without these, some of which older versions lack.
 #define OG_CUPTI_OPTIONAL_FUNCTIONS(X) \
+	X(cuptiEnableDomain, (uint32_t enable, void *subscriber, int domain)) \
 	X(cuptiActivityEnableAndDump, (int kind)) \
 	X(cuptiActivityEnableRuntimeApi, (uint32_t cbid, uint8_t enable)) \
 	X(cuptiActivityEnableDriverApi, (uint32_t cbid, uint8_t enable))

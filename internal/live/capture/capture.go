@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -19,6 +20,27 @@ import (
 
 // LibraryVariable names the libcupti to load, in place of any search.
 const LibraryVariable = "OTELGPU_CUPTI_PATH"
+
+// GraphsVariable says how graphs are traced: GraphsByNode or GraphsWhole.
+const GraphsVariable = "OTELGPU_GRAPHS"
+
+// The values of GraphsVariable.
+const (
+	GraphsByNode = "nodes"
+	GraphsWhole  = "whole"
+)
+
+// WholeGraphs reads GraphsVariable. A value that it does not know gives false, and an error to warn of.
+func WholeGraphs() (bool, error) {
+	switch value := os.Getenv(GraphsVariable); strings.ToLower(value) {
+	case "", GraphsByNode:
+		return false, nil
+	case GraphsWhole:
+		return true, nil
+	default:
+		return false, fmt.Errorf("%s is %q, which is neither %s nor %s, so graphs are traced node by node", GraphsVariable, value, GraphsByNode, GraphsWhole)
+	}
+}
 
 // Errors of Open and of a Session.
 var (
@@ -78,8 +100,14 @@ type Session struct {
 	closed bool
 }
 
-// Open starts capturing. An empty library means LibraryVariable's, else a search.
-func Open(library string) (*Session, error) {
+// Options say how to capture. The zero value gives the defaults.
+type Options struct {
+	Library     string // empty means LibraryVariable's, else a search
+	WholeGraphs bool   // time each launch of a graph as one operation
+}
+
+// Open starts capturing.
+func Open(opts Options) (*Session, error) {
 	if tool := os.Getenv("CUDA_INJECTION64_PATH"); tool != "" {
 		return nil, fmt.Errorf("%w: another tool is tracing this process (CUDA_INJECTION64_PATH is %q), and CUPTI serves only one; "+
 			"scopes reach that tool as NVTX ranges, so use its output or run without it", ErrUnavailable, tool)
@@ -92,21 +120,21 @@ func Open(library string) (*Session, error) {
 			return nil, ErrAlreadyStarted
 		}
 	}
-	if err := s.start(library); err != nil {
+	if err := s.start(opts); err != nil {
 		current.Store(nil)
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Session) start(library string) (err error) {
-	if s.info, err = Load(library); err != nil {
+func (s *Session) start(opts Options) (err error) {
+	if s.info, err = Load(opts.Library); err != nil {
 		return err
 	}
 	// Scopes are tracked from before the first record, so that none can be missed
 	// inside one that was seen.
 	on.Store(true)
-	if err := start(); err != nil {
+	if err := start(opts.WholeGraphs); err != nil {
 		on.Store(false)
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}

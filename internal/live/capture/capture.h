@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "nvtx_abi.h"
+#include "nvtx_payload_abi.h"
 #include "stream.h"
 
 #pragma GCC visibility push(hidden)
@@ -23,9 +24,12 @@ struct og_error {
 	char text[2 * OG_MAX_PATH];
 };
 
+#define OG_LIBRARY_VARIABLE "OTELGPU_CUPTI_PATH"
+
 struct og_candidate {
 	char path[OG_MAX_PATH];
 	const char *origin;
+	bool is_named; // by the user, and so the only candidate
 	int major; // of CUDA, by the file's name; 0 if that does not say
 };
 
@@ -48,7 +52,12 @@ void og_search(const char *library, struct og_candidates *found);
 // driver's own start-up must not ask for init_driver.
 bool og_load(const char *library, bool init_driver, struct og_info *info, struct og_error *error);
 
-bool og_start(struct og_error *error);
+struct og_options {
+	bool driver_is_starting; // The host is called from within the driver's start-up.
+	bool whole_graphs;       // A graph's launch is timed as one operation, not node by node.
+};
+
+bool og_start(struct og_options options, struct og_error *error);
 bool og_pause(struct og_error *error);
 bool og_resume(struct og_error *error);
 
@@ -78,7 +87,8 @@ void og_scope_pop(uint64_t id);
 
 #pragma GCC visibility pop
 
-// An NVTX client calls this to have its function slots filled.
+// An NVTX client calls these to have its function slots filled.
 __attribute__((visibility("default"))) int InitializeInjectionNvtx2(og_nvtx_exports_fn exports);
+__attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(struct og_nvtx_module *module);
 
 #endif

@@ -4,9 +4,11 @@ package capture_test
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -28,22 +30,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func cc(t *testing.T, args ...string) {
-	t.Helper()
-	out, err := exec.Command(testenv.Program(t, "cc", "gcc"), append([]string{"-std=gnu11", "-Wall", "-Wextra", "-Werror"}, args...)...).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-}
-
 // host builds a C program around the core.
 func host(t *testing.T, libs *cudasim.Libraries, source string) string {
 	t.Helper()
 	core, _ := filepath.Glob("*.c")
 	core = slices.DeleteFunc(core, func(file string) bool { return file == "host.c" })
-	program := filepath.Join(t.TempDir(), "host")
-	cc(t, append(core, source, "-o", program, "-I.", "-I"+libs.Dir, "-L"+libs.Dir, "-lcudasim", "-ldl", "-lpthread")...)
-	return program
+	return testenv.Compile(t, "host", append(core, source, "-std=gnu11", "-I.", "-I"+libs.Dir, "-L"+libs.Dir, "-lcudasim", "-ldl", "-lpthread")...)
 }
 
 func TestCoreAtItsLimits(t *testing.T) {
@@ -56,6 +48,9 @@ func TestCoreAtItsLimits(t *testing.T) {
 		{"buffers_never_returned", "26"},
 		{"buffers_never_returned", "27"},
 		{"frames_across_the_end_of_a_ring", "28"},
+		{"half_written_event", "28"},
+		{"merged_blocks_keep_the_oldest_age", "28"},
+		{"buffers_follow_the_rate", "28"},
 	} {
 		t.Run(c.name+"/"+c.version, func(t *testing.T) {
 			cmd := exec.Command(program, c.name)
@@ -93,7 +88,36 @@ func TestCoreRunsWithoutGo(t *testing.T) {
 }
 
 func TestClientCompilesWithoutWarnings(t *testing.T) {
-	cc(t, "-fsyntax-only", "-I.", "host.c", "../../../nvtx/client.c")
+	testenv.CC(t, "-std=gnu11", "-fsyntax-only", "-I.", "host.c", "../../../nvtx/client.c")
+}
+
+// A part is a C file with the header of the same name.
+func TestPartsOfTheCoreFormNoCircle(t *testing.T) {
+	uses := map[string][]string{}
+	files, _ := filepath.Glob("*.[ch]")
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		must(t, err)
+		part := strings.TrimSuffix(file, filepath.Ext(file))
+		for _, include := range regexp.MustCompile(`#include "(\w+)\.h"`).FindAllStringSubmatch(string(source), -1) {
+			if include[1] != part {
+				uses[part] = append(uses[part], include[1])
+			}
+		}
+	}
+	if !slices.Contains(uses["round"], "queue") {
+		t.Fatalf("the includes were not found: %v", uses)
+	}
+	// Parts that use no other are taken away, until only circles and their users are left.
+	for left := 0; left != len(uses); {
+		left = len(uses)
+		maps.DeleteFunc(uses, func(_ string, used []string) bool {
+			return !slices.ContainsFunc(used, func(part string) bool { return uses[part] != nil })
+		})
+	}
+	if len(uses) > 0 {
+		t.Errorf("there is a circle among %v", uses)
+	}
 }
 
 func TestSearchOrder(t *testing.T) {
@@ -106,10 +130,10 @@ func TestSearchOrder(t *testing.T) {
 			{"wheels/cuda_runtime/lib/../../cuda_cupti/lib/libcupti.so.12", "beside libcudart", 12},
 			{"path/libcupti.so.13", "LD_LIBRARY_PATH", 13},
 			{"path/libcupti.so.11.8", "LD_LIBRARY_PATH", 11},
-			{"toolkit/extras/CUPTI/lib64/libcupti.so.12", "toolkit", 12},
 			{"venv/lib/python3.12/site-packages/nvidia/cu13/lib/libcupti.so.13", "pip wheel", 13},
 			{"venv/lib/python3.12/site-packages/nvidia/cuda_cupti/lib/libcupti.so.12", "pip wheel", 12},
 			{"conda/lib/libcupti.so.12", "conda", 12},
+			{"toolkit/extras/CUPTI/lib64/libcupti.so.12", "toolkit", 12},
 		}
 		const runtime = "wheels/cuda_runtime/lib/libcudart.so.12"
 		for _, c := range append(want, capture.Candidate{Path: runtime}) {

@@ -67,9 +67,9 @@ func check(ok C.bool, e *C.struct_og_error) error {
 	return errors.New(unix.ByteSliceToString(text))
 }
 
-func start() error {
+func start(wholeGraphs bool) error {
 	var e C.struct_og_error
-	return check(C.og_start(&e), &e)
+	return check(C.og_start(C.struct_og_options{whole_graphs: C.bool(wholeGraphs)}, &e), &e)
 }
 
 func pause() error {

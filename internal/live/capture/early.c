@@ -1,8 +1,6 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Copies of the pushes that come before capture starts. An injected library starts
-// with CUDA, and programs often start CUDA inside their first range.
-#include "core.h"
+#include "early.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 
 // Makes a Go program the NVTX tool of its own process. This file is no part of
 // the core.
-#include "core.h"
+#include "base.h"
 
 // An empty path makes a client look for the tool in the main program. It is set
 // before the Go runtime starts a thread that could be reading the environment,

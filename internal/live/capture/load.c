@@ -2,7 +2,7 @@
 
 // Loads the driver and CUPTI. Neither is ever unloaded or finalized, as some
 // versions crash on that.
-#include "core.h"
+#include "load.h"
 
 #include <dlfcn.h>
 #include <stdarg.h>
@@ -38,6 +38,27 @@ bool og_fail_cupti(struct og_error *error, const char *action, int status) {
 		break;
 	case OG_CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
 		remedy = "this system lets only administrators trace the GPU; run as root, or allow profiling in the driver's options";
+		break;
+	case OG_CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED:
+		remedy = "this CUPTI cannot trace a virtual GPU; use a newer driver and CUPTI, or have the whole GPU passed through to this machine";
+		break;
+	case OG_CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES:
+		remedy = "the hypervisor forbids profiling this virtual GPU; ask its administrator to set the vGPU parameter enable_profiling=1";
+		break;
+	case OG_CUPTI_ERROR_CONFIDENTIAL_COMPUTING_NOT_SUPPORTED:
+		remedy = "the GPU is in confidential computing mode, which forbids tracing; only its devtools mode allows it, and that gives up the protection";
+		break;
+	case OG_CUPTI_ERROR_CMP_DEVICE_NOT_SUPPORTED:
+		remedy = "CUPTI does not support mining (CMP) cards; use another GPU";
+		break;
+	case OG_CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED:
+		remedy = "this CUPTI cannot trace a MIG instance; name a newer libcupti in " OG_LIBRARY_VARIABLE ", or use a whole GPU";
+		break;
+	case OG_CUPTI_ERROR_SLI_DEVICE_NOT_SUPPORTED:
+		remedy = "CUPTI cannot trace GPUs that are joined by SLI; turn SLI off";
+		break;
+	case OG_CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED:
+		remedy = "this CUPTI or driver cannot trace under WSL; use WSL 2, update the Windows driver, and name a newer libcupti in " OG_LIBRARY_VARIABLE;
 		break;
 	}
 	return og_fail(error, "CUPTI (%s) could not %s: %s (%d); %s", og_loaded.library.path, action, name, status, remedy);
@@ -96,14 +117,10 @@ static bool load_cupti(const struct og_candidate *candidate, struct og_error *er
 	return true;
 }
 
-static bool is_named(const struct og_candidate *candidate) {
-	return !strcmp(candidate->origin, OG_ORIGIN_OPTION) || !strcmp(candidate->origin, OG_LIBRARY_VARIABLE);
-}
-
 static bool load_first(const struct og_candidates *found, struct og_error *error) {
 	const struct og_candidate *first = &found->list[0];
 	if (cupti) {
-		if (!is_named(first) || dlopen(first->path, RTLD_LAZY | RTLD_NOLOAD) == cupti) return true;
+		if (!first->is_named || dlopen(first->path, RTLD_LAZY | RTLD_NOLOAD) == cupti) return true;
 		return og_fail(error, "%s was asked for, but this process has loaded %s and cannot unload it; restart the process to change",
 		               first->path, og_loaded.library.path);
 	}
@@ -112,7 +129,7 @@ static bool load_first(const struct og_candidates *found, struct og_error *error
 	for (int i = 0; i < found->count; i++) {
 		struct og_error ignored;
 		const struct og_candidate *candidate = &found->list[i];
-		bool explains = !explained && (is_named(candidate) || strchr(candidate->path, '/'));
+		bool explains = !explained && (candidate->is_named || strchr(candidate->path, '/'));
 		if (load_cupti(candidate, explains ? error : &ignored)) return true;
 		explained |= explains;
 	}

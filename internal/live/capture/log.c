@@ -1,12 +1,13 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Each thread logs its range events to a ring of its own, which the thread that
-// makes the rounds reads. Neither ever waits for the other.
-#include "core.h"
+#include "log.h"
 
-#include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "backlog.h"
+#include "clock.h"
+#include "names.h"
 
 enum {
 	MAX_LOGS = 4096,
@@ -80,7 +81,7 @@ static inline void *begin_frame(struct og_log *log, struct og_log_entry entry, e
 	// that it may lag by a tick, which makes it far cheaper to read.
 	stamp->steady = og_clock(CLOCK_MONOTONIC_COARSE);
 	atomic_store_explicit(&log->writing_since, stamp->steady, memory_order_relaxed);
-	stamp->cupti = og_cupti_time();
+	stamp->cupti = og_time();
 	return header;
 }
 
@@ -119,8 +120,9 @@ bool og_log_open(struct og_log *log, struct og_log_entry entry, const struct og_
 	}
 	if (e->domain != OG_DEFAULT_DOMAIN && e->domain != OG_SCOPE_DOMAIN) domain = og_domain_name(e->domain);
 	if (e->category) category = og_category_name(e->domain, e->category);
+	struct og_text communicator = {(const char *)&e->communicator, e->payload_type == OG_PAYLOAD_COLLECTIVE ? sizeof e->communicator : 0};
 
-	size_t size = sizeof(struct og_open_frame) + name.length + domain.length + category.length + e->scope.length;
+	size_t size = sizeof(struct og_open_frame) + name.length + domain.length + category.length + e->scope.length + communicator.length;
 	struct og_open_frame *frame = begin_frame(log, entry, OG_FRAME_OPEN, size);
 	if (!frame) return false;
 	frame->payload = e->payload;
@@ -135,7 +137,8 @@ bool og_log_open(struct og_log *log, struct og_log_entry entry, const struct og_
 	at = put_text(log, at, name);
 	at = put_text(log, at, domain);
 	at = put_text(log, at, category);
-	put_text(log, at, e->scope);
+	at = put_text(log, at, e->scope);
+	put_text(log, at, communicator);
 	publish(log, size);
 	return true;
 }

@@ -1,9 +1,10 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// The strings, domains and categories that NVTX clients register. A handle must
-// stay good for ever, so the tables only grow, up to a limit. They take no lock,
-// which also keeps them usable after a fork.
-#include "core.h"
+// A handle must stay good for ever, so the tables only grow, up to a limit. They
+// take no lock, which also keeps them usable after a fork.
+#include "names.h"
+
+#include "event.h"
 
 struct entry {
 	uint64_t key;
@@ -20,11 +21,12 @@ struct table {
 
 enum { DOMAINS = 1024, LOST_DOMAIN = DOMAINS + 1 };
 
-static struct entry *_Atomic string_slots[1 << 15], *_Atomic domain_slots[DOMAINS], *_Atomic category_slots[1 << 12];
+static struct entry *_Atomic string_slots[1 << 15], *_Atomic domain_slots[DOMAINS], *_Atomic category_slots[1 << 12], *_Atomic schema_slots[1 << 10];
 
 static struct table strings = {string_slots, OG_LENGTH(string_slots), 8 << 20, true, 0, 0};
 static struct table domains = {domain_slots, OG_LENGTH(domain_slots), SIZE_MAX, true, 0, 0};
 static struct table categories = {category_slots, OG_LENGTH(category_slots), SIZE_MAX, false, 0, 0};
+static struct table schemas = {schema_slots, OG_LENGTH(schema_slots), SIZE_MAX, false, 0, 0};
 
 static const char placeholder[] = "(too many NVTX names)";
 static const struct og_text no_room = {placeholder, sizeof placeholder - 1};
@@ -104,4 +106,13 @@ void og_category_register(uint16_t domain, uint32_t category, struct og_text nam
 
 struct og_text og_category_name(uint16_t domain, uint32_t category) {
 	return text_of(&categories, find(&categories, (uint64_t)domain << 32 | category, (struct og_text){"", 0}, false));
+}
+
+// A schema's id has at most 33 bits.
+static uint64_t schema_key(uint16_t domain, uint64_t id) { return (uint64_t)domain << 48 ^ id; }
+
+void og_schema_register(uint16_t domain, uint64_t id, struct og_text bytes) { find(&schemas, schema_key(domain, id), bytes, true); }
+
+struct og_text og_schema(uint16_t domain, uint64_t id) {
+	return text_of(&schemas, find(&schemas, schema_key(domain, id), (struct og_text){"", 0}, false));
 }

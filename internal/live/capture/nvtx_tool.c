@@ -2,16 +2,15 @@
 
 // The NVTX tool: the functions that every NVTX client in the process calls, on
 // its own threads.
-#include "core.h"
+#include "names.h"
+#include "nvtx_payload.h"
+#include "ranges.h"
 
 typedef const struct og_nvtx_attributes attributes;
 
 #define DECLARE(slot, name, result, parameters) static result name parameters;
 OG_NVTX_CORE(DECLARE)
 OG_NVTX_CORE2(DECLARE)
-
-// Reading a little past the limit shows that a name was cut.
-enum { NAME_LIMIT = OG_MAX_RANGE_NAME + 1 };
 
 // Holds a wide string as UTF-8, until the end of the block that declares it.
 struct scratch {
@@ -27,7 +26,7 @@ static void free_scratch(struct scratch *scratch) {
 	struct scratch name __attribute__((cleanup(free_scratch))); \
 	name.heap = NULL
 
-static struct og_text narrow(const char *text) { return (struct og_text){text ? text : "", text ? strnlen(text, NAME_LIMIT) : 0}; }
+static struct og_text narrow(const char *text) { return og_text_of(text, OG_NAME_LIMIT); }
 
 static size_t put_utf8(char *to, uint32_t code) {
 	if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) code = 0xfffd;
@@ -38,7 +37,7 @@ static size_t put_utf8(char *to, uint32_t code) {
 }
 
 static struct og_text wide(const wchar_t *text, struct scratch *scratch) {
-	size_t count = text ? wcsnlen(text, NAME_LIMIT) : 0, length = 0;
+	size_t count = text ? wcsnlen(text, OG_NAME_LIMIT) : 0, length = 0;
 	char *to = count * 4 <= sizeof scratch->small ? scratch->small : (scratch->heap = malloc(count * 4));
 	if (!to) return narrow(NULL);
 	for (size_t i = 0; i < count; i++) length += put_utf8(to + length, (uint32_t)text[i]);
@@ -65,6 +64,8 @@ static const struct og_event *read_event(struct og_event *e, void *domain, attri
 		e->is_scope = (uintptr_t)a->message == OG_LOST_CONTEXT; // of nobody, so its work goes to no other request
 		break;
 	}
+	// Such a payload is a pointer to a list, whose length is in the reserved field.
+	if (a->payload_type == OG_NVTX_PAYLOAD_TYPE_EXT) og_payloads_read(e, (const void *)(uintptr_t)a->payload, (size_t)a->reserved);
 	return e;
 }
 

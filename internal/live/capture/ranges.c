@@ -1,12 +1,16 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Tracks each thread's open ranges, and tells CUPTI which scope is innermost.
-//
 // The stack is kept whether or not capture runs, so that a range may straddle a
 // start, a pause or a stop. A pop is logged just if its push was, in the same session.
-#include "core.h"
+#include "ranges.h"
 
 #include <pthread.h>
+
+#include "early.h"
+#include "load.h"
+#include "log.h"
+#include "names.h"
+#include "state.h"
 
 enum { IDS_AT_ONCE = 1 << 16 };
 
@@ -19,6 +23,7 @@ struct range {
 	uint16_t domain;
 	uint16_t level : 15; // in its domain
 	uint16_t claims : 1; // the work launched inside
+	uint32_t evicted;    // ranges of its domain, next inside it, whose pops are still to come
 	struct og_early *early;
 };
 
@@ -59,7 +64,7 @@ static bool or_count(bool logged) {
 // CUPTI has one stack where NVTX has one for each domain, so it is only ever
 // given the innermost scope.
 static void set_claim(struct thread *t, uint64_t id) {
-	if (id == t->claim || og_forked) return;
+	if (id == t->claim || !og_may_call_cupti()) return;
 	uint64_t popped;
 	if (t->claim) og_api.cuptiActivityPopExternalCorrelationId(OG_CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2, &popped);
 	t->claim = id && !og_api.cuptiActivityPushExternalCorrelationId(OG_CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2, id) ? id : 0;
@@ -105,10 +110,23 @@ static struct thread *this_thread(void) {
 	return self;
 }
 
-static int innermost(const struct thread *t, uint16_t domain) {
-	int i = t->depth - 1;
+// Returns the index of a domain's innermost range among the first few, or -1.
+static int innermost(const struct thread *t, int few, uint16_t domain) {
+	int i = few - 1;
 	while (i >= 0 && t->stack[i].domain != domain) i--;
 	return i;
+}
+
+// Makes room in a full stack by closing an old range, which the program has most likely
+// forgotten to pop. A scope is kept if possible, since the work inside would lose its owner.
+static void evict(struct thread *t) {
+	int index = 0;
+	while (index < OG_MAX_DEPTH / 2 && t->stack[index].claims) index++;
+	if (t->stack[index].claims) index = 0;
+	// If the range is popped after all, that must not close the one around it.
+	int outer = innermost(t, index, t->stack[index].domain);
+	if (outer >= 0) t->stack[outer].evicted += t->stack[index].evicted + 1;
+	og_count(OG_LOSS_UNCLOSED_RANGE, close_range(t, index));
 }
 
 static void log_push(struct thread *t, struct range *range, const struct og_event *e, struct og_state state) {
@@ -141,12 +159,11 @@ void og_ranges_catch_up(void) {
 static const struct range *push(const struct og_event *e) {
 	struct thread *t = this_thread();
 	if (!t) return NULL;
-	// This deep, the oldest range has surely been forgotten.
-	if (t->depth == OG_MAX_DEPTH) og_count(OG_LOSS_UNCLOSED_RANGE, close_range(t, 0));
+	if (t->depth == OG_MAX_DEPTH) evict(t);
 
-	int outer = innermost(t, e->domain);
+	int outer = innermost(t, t->depth, e->domain);
 	struct range *range = &t->stack[t->depth];
-	*range = (struct range){.id = new_id(t), .domain = e->domain, .level = outer < 0 ? 0 : t->stack[outer].level + 1};
+	*range = (struct range){.id = new_id(t), .domain = e->domain, .level = outer < 0 ? 0 : t->stack[outer].level + t->stack[outer].evicted + 1};
 	struct og_state state = og_state;
 	catch_up(t, state);
 	if (state.mode != OG_OFF)
@@ -165,13 +182,14 @@ int og_range_push(const struct og_event *e) {
 int og_range_pop(uint16_t domain) {
 	struct thread *t = this_thread();
 	if (!t) return -1;
-	int index = innermost(t, domain);
+	int index = innermost(t, t->depth, domain);
 	if (index < 0) {
 		struct og_state state = og_state;
 		if (state.mode == OG_RUNNING) or_count(log_close(t, OG_ORDINARY, OG_POP, state, 0));
 		return -1;
 	}
 	int level = t->stack[index].level;
+	if (t->stack[index].evicted) return level + (int)t->stack[index].evicted--;
 	close_range(t, index);
 	return level;
 }

@@ -1,10 +1,12 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Turns one of CUPTI's buffers into frames, while the strings that its records
-// point to are sure to be alive. No lock is held, as this calls CUPTI.
-#include "core.h"
+#include "records.h"
 
-#include <ctype.h>
+#include "calls.h"
+#include "devices.h"
+#include "frames.h"
+#include "load.h"
+#include "queue.h"
 
 enum { MAX_RECORD = 1024 }; // what is read of any record lies well within this
 
@@ -15,71 +17,34 @@ struct writer {
 	// id. An address says nothing beyond the buffer, since modules get reloaded.
 	uint64_t keys[OG_NAME_SLOTS];
 	unsigned names;
+	uint64_t operations;
 };
 
-size_t og_put_name(uint8_t *to, unsigned slot, struct og_text name) {
-	struct og_name_frame frame = {og_header(OG_FRAME_NAME, slot, sizeof frame + name.length), (uint32_t)name.length, 0};
-	memset(to + frame.header.size - 8, 0, 8);
-	memcpy(to, &frame, sizeof frame);
-	memcpy(to + sizeof frame, name.data, name.length);
-	return frame.header.size;
-}
+static _Atomic uint64_t operations;
 
-// Inlined, the copy becomes a string instruction that is slow to start.
-__attribute__((noinline)) size_t og_put_record(uint8_t *to, unsigned slot, const uint8_t *record, size_t length) {
-	struct og_header header = og_header(OG_FRAME_RECORD, slot, sizeof header + length);
-	memset(to + header.size - 8, 0, 8);
-	memcpy(to, &header, sizeof header);
-	memcpy(to + sizeof header, record, length);
-	return header.size;
-}
-
-static uint32_t u32_at(const uint8_t *record, size_t at) {
-	uint32_t value;
-	memcpy(&value, record + at, sizeof value);
-	return value;
-}
-
-// Takes "_ptsz", "_ptds", and versions such as "_v2" or "_v11060", off the end.
-static struct og_text without_suffixes(struct og_text name) {
-	for (const char *suffix; (suffix = memrchr(name.data, '_', name.length));) {
-		bool version = suffix[1] == 'v' && isdigit((unsigned char)suffix[2]);
-		if (!version && strncmp(suffix, "_ptsz", 5) && strncmp(suffix, "_ptds", 5)) break;
-		name.length = (size_t)(suffix - name.data);
-	}
-	return name;
-}
+uint64_t og_records_operations(void) { return operations; }
 
 static struct og_text name_of(uint32_t kind, uint64_t key) {
-	const char *name = NULL;
 	switch (kind) {
 	case OG_CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API:
-		name = "internal launch";
-		break;
+		return OG_TEXT("internal launch");
 	case OG_CUPTI_ACTIVITY_KIND_DRIVER:
-	case OG_CUPTI_ACTIVITY_KIND_RUNTIME: {
-		int domain = kind == OG_CUPTI_ACTIVITY_KIND_DRIVER ? OG_CUPTI_CB_DOMAIN_DRIVER_API : OG_CUPTI_CB_DOMAIN_RUNTIME_API;
-		if (og_api.cuptiGetCallbackName(domain, (uint32_t)key, &name) || !name) name = "unknown call";
-		return without_suffixes((struct og_text){name, strnlen(name, OG_MAX_RECORD_NAME)});
+	case OG_CUPTI_ACTIVITY_KIND_RUNTIME:
+		return og_call_name(kind, (uint32_t)key);
 	}
-	default:
-		name = (const char *)(uintptr_t)key;
-	}
-	return (struct og_text){name, strnlen(name, OG_MAX_RECORD_NAME)};
+	return og_text_of((const char *)(uintptr_t)key, OG_MAX_RECORD_NAME);
 }
 
 // Returns 0 for a record that has no name.
 static uint64_t key_of(uint32_t kind, const uint8_t *record, size_t length) {
-	uint64_t address = 0;
 	switch (kind) {
 	case OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
 	case OG_CUPTI_ACTIVITY_KIND_KERNEL:
-		if (length >= OG_OFFSET_KERNEL_NAME + sizeof address) memcpy(&address, record + OG_OFFSET_KERNEL_NAME, sizeof address);
-		return address;
+		return length >= OG_OFFSET_KERNEL_NAME + sizeof(uint64_t) ? og_u64_at(record, OG_OFFSET_KERNEL_NAME) : 0;
 	case OG_CUPTI_ACTIVITY_KIND_DRIVER:
 	case OG_CUPTI_ACTIVITY_KIND_RUNTIME:
 	case OG_CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API:
-		return UINT64_C(1) << 63 | (uint64_t)kind << 32 | u32_at(record, OG_OFFSET_API_CBID);
+		return UINT64_C(1) << 63 | (uint64_t)kind << 32 | og_u32_at(record, OG_OFFSET_API_CBID);
 	}
 	return 0;
 }
@@ -109,11 +74,12 @@ static bool make_room(struct writer *w) {
 
 static void copy_record(struct writer *w, const uint8_t *record, size_t length) {
 	if (length > MAX_RECORD) length = MAX_RECORD;
-	uint32_t kind = u32_at(record, 0);
+	uint32_t kind = og_u32_at(record, 0);
 	if (kind == OG_CUPTI_ACTIVITY_KIND_DEVICE) {
 		og_device_save(record, length);
 		return;
 	}
+	w->operations += og_is_operation(kind);
 	if (!make_room(w)) {
 		og_count(OG_LOSS_CAPTURE_OVERFLOW, 1);
 		return;
@@ -129,11 +95,22 @@ static void copy_record(struct writer *w, const uint8_t *record, size_t length) 
 	block->used += og_put_record(block->data + block->used, slot, record, length);
 }
 
+static bool is_muted_call(const uint8_t *record) { return og_call_is_muted(og_u32_at(record, 0), og_u32_at(record, OG_OFFSET_API_CBID)); }
+
+// A call's external id comes just before it, and is of no use without it. next may be NULL.
+static bool is_muted(const uint8_t *record, const uint8_t *next) {
+	if (og_u32_at(record, 0) != OG_CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION) return is_muted_call(record);
+	// A driver call inside a launch has the launch's id, so only the runtime's calls are sure to be alone.
+	return next && og_u32_at(next, 0) == OG_CUPTI_ACTIVITY_KIND_RUNTIME && is_muted_call(next) &&
+	       og_u32_at(record, OG_OFFSET_EXTERNAL_CORRELATION_ID) == og_u32_at(next, OG_OFFSET_API_CORRELATION_ID);
+}
+
 void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 	if (valid < 8) return;
 	struct writer w;
 	w.block = NULL;
 	w.handed_out = handed_out;
+	w.operations = 0;
 	// Sizes differ between versions, so a record is as long as the step to the next.
 	void *next = NULL;
 	int status = og_api.cuptiActivityGetNextRecord(buffer, valid, &next);
@@ -146,8 +123,9 @@ void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 			break;
 		}
 		__builtin_prefetch(end + MAX_RECORD); // The launching thread wrote it, on another core.
-		copy_record(&w, record, (size_t)(end - record));
+		if (!is_muted(record, status ? NULL : next)) copy_record(&w, record, (size_t)(end - record));
 	}
 	if (status != OG_CUPTI_ERROR_MAX_LIMIT_REACHED) og_count(OG_LOSS_UNREADABLE_BUFFER, 1);
 	if (w.block) og_queue_put(w.block);
+	operations += w.operations;
 }

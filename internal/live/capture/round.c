@@ -1,15 +1,19 @@
 //go:build cgo && linux && (amd64 || arm64)
 
-// Puts a round of the stream together: a clock sample, the ranges and records
-// from before it, the losses, and last the watermark. A long round has
-// watermarks on the way too.
-#include "core.h"
+#include "round.h"
 
 #include <unistd.h>
 
-enum { CLOCK_READINGS = 3, BLOCKS_PER_WATERMARK = 12 };
+#include "backlog.h"
+#include "buffers.h"
+#include "clock.h"
+#include "devices.h"
+#include "log.h"
+#include "losses.h"
+#include "queue.h"
+#include "state.h"
 
-static _Atomic uint64_t losses[OG_LOSSES];
+enum { BLOCKS_PER_WATERMARK = 12 };
 
 static struct og_clock_frame first_clock; // from the start, so that a step before the first round shows
 static uint8_t *chunk; // of OG_LOG_SIZE
@@ -21,30 +25,22 @@ static enum { DONE, RANGES, RECORDS } stage;
 static struct og_block *blocks, *lent;
 static int64_t watermark;
 static unsigned blocks_unsettled;
+static uint64_t buffers;
 
-void og_count(enum og_loss loss, uint64_t count) {
-	if (count) atomic_fetch_add_explicit(&losses[loss], count, memory_order_relaxed);
+bool og_memory_init(void) {
+	if (chunk) return true;
+	uint8_t *memory = og_reserve(OG_POOL_SIZE + OG_QUEUE_SIZE + OG_LOG_SIZE);
+	if (!memory) return false;
+	og_buffers_init(memory);
+	og_queue_init(memory + OG_POOL_SIZE);
+	og_backlog_init();
+	chunk = memory + OG_POOL_SIZE + OG_QUEUE_SIZE;
+	return true;
 }
-
-void og_round_init(void *memory) { chunk = memory; }
 
 void og_announce(void) {
 	greeted = false;
 	devices_told = 0;
-}
-
-// Takes the quickest of a few readings, since one may be interrupted.
-static struct og_clock_frame read_clock(unsigned flags) {
-	struct og_clock_frame best = {.steady_after = INT64_MAX}, next = {.header = og_header(OG_FRAME_CLOCK, flags, sizeof next)};
-	for (int i = 0; i < CLOCK_READINGS; i++) {
-		next.steady_before = og_steady();
-		next.wall_before = og_clock(CLOCK_REALTIME);
-		next.cupti = og_cupti_time();
-		next.wall_after = og_clock(CLOCK_REALTIME);
-		next.steady_after = og_steady();
-		if (next.steady_after - next.steady_before < best.steady_after - best.steady_before) best = next;
-	}
-	return best;
 }
 
 static void skip_rest(void) {
@@ -55,10 +51,10 @@ void og_round_reset(void) {
 	skip_rest();
 	og_logs_discard();
 	og_queue_clear();
+	og_devices_clear();
+	og_losses_clear();
 	og_announce();
-	first_clock = read_clock(0);
-	for (int i = 0; i < OG_LOSSES; i++)
-		if (i != OG_LOSS_NAME_TABLE_FULL) losses[i] = 0; // names are registered before a start too
+	first_clock = og_clock_sample();
 }
 
 static void put(const void *frame, size_t size) {
@@ -66,9 +62,9 @@ static void put(const void *frame, size_t size) {
 	used += size;
 }
 
-static void put_number(enum og_frame_type type, unsigned argument, uint64_t value) {
-	struct og_number_frame frame = {og_header(type, argument, sizeof frame), value};
-	put(&frame, sizeof frame);
+static void put_watermark(int64_t time) {
+	struct og_number_frame frame = {og_header(OG_FRAME_WATERMARK, 0, sizeof frame), (uint64_t)time};
+	if (time > 0) put(&frame, sizeof frame);
 }
 
 static void put_hello(void) {
@@ -80,17 +76,19 @@ static void put_hello(void) {
 	put(&frame, sizeof frame);
 }
 
-bool og_round_begin(int64_t settled, bool graphs_untrusted) {
+bool og_round_begin(int64_t settled, unsigned flags) {
 	skip_rest();
 	// In this order, the round has the ranges around each of its calls, and its
 	// clock sample knows of any step that touched either.
+	buffers = og_buffers_returned();
 	blocks = og_queue_take();
 	bool has_ranges = og_logs_snapshot(&settled);
 	if (!greeted) put_hello();
 	greeted = true;
 	if (first_clock.header.size) put(&first_clock, sizeof first_clock);
 	first_clock.header.size = 0;
-	struct og_clock_frame clock = read_clock(graphs_untrusted ? OG_GRAPHS_UNTRUSTED : 0);
+	struct og_clock_frame clock = og_clock_sample();
+	clock.header.argument = (uint16_t)flags;
 	put(&clock, sizeof clock);
 	used += og_devices_put(chunk + used, &devices_told);
 	watermark = settled;
@@ -98,6 +96,8 @@ bool og_round_begin(int64_t settled, bool graphs_untrusted) {
 	stage = RANGES;
 	return has_ranges;
 }
+
+uint64_t og_round_buffers(void) { return buffers; }
 
 static size_t lend_chunk(const uint8_t **data) {
 	size_t size = used;
@@ -116,7 +116,7 @@ static int64_t watermark_so_far(void) {
 }
 
 size_t og_next(const uint8_t **data) {
-	if (og_forked || stage == DONE) return 0;
+	if (og_cupti_state == OG_CUPTI_FORKED || stage == DONE) return 0;
 	if (stage == RANGES) {
 		used += og_logs_read(chunk + used, OG_LOG_SIZE - used);
 		if (used) return lend_chunk(data);
@@ -126,8 +126,7 @@ size_t og_next(const uint8_t **data) {
 	lent = NULL;
 	if (blocks && blocks_unsettled == BLOCKS_PER_WATERMARK) {
 		blocks_unsettled = 0;
-		int64_t settled = watermark_so_far();
-		if (settled > 0) put_number(OG_FRAME_WATERMARK, 0, (uint64_t)settled);
+		put_watermark(watermark_so_far());
 		if (used) return lend_chunk(data);
 	}
 	if ((lent = blocks)) {
@@ -136,9 +135,8 @@ size_t og_next(const uint8_t **data) {
 		*data = lent->data;
 		return lent->used;
 	}
-	for (unsigned i = 0; i < OG_LOSSES; i++)
-		if (losses[i]) put_number(OG_FRAME_LOSS, i, atomic_exchange(&losses[i], 0));
-	if (watermark > 0) put_number(OG_FRAME_WATERMARK, 0, (uint64_t)watermark);
+	used += og_losses_put(chunk + used);
+	put_watermark(watermark);
 	stage = DONE;
 	return lend_chunk(data);
 }

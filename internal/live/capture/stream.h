@@ -10,13 +10,14 @@
 #define OG_STREAM_MAGIC "otelgpu"
 
 enum {
-	OG_STREAM_VERSION = 1,
+	OG_STREAM_VERSION = 2,
 	OG_NAME_SLOTS = 512,
 	OG_NO_NAME = 0xffff,
 	OG_MAX_RECORD_NAME = 32 << 10,
 	OG_MAX_RANGE_NAME = 128 << 10,
 	OG_MAX_SCOPE = 192 << 10,
 	OG_MAX_LABEL = 255, // a domain's or a category's name
+	OG_MAX_DETAIL = 8 << 10, // of a loss
 };
 
 enum og_frame_type {
@@ -42,6 +43,9 @@ enum og_loss {
 	OG_LOSS_RANGE_NAME_CUT,
 	OG_LOSS_NAME_TABLE_FULL,
 	OG_LOSS_UNCLOSED_RANGE,
+	OG_LOSS_STUCK_KERNEL, // The detail is its symbol.
+	OG_LOSS_FATAL_ERROR,  // The detail is CUPTI's message.
+	OG_LOSS_UNCLEAN_EXIT,
 	OG_LOSSES,
 };
 
@@ -56,10 +60,14 @@ struct og_hello_frame {
 	uint32_t version, pid, driver, cupti, session, unused;
 };
 
-enum { OG_GRAPHS_UNTRUSTED = 1 };
+// What a round's clock frame says of its records.
+enum {
+	OG_GRAPHS_UNTRUSTED = 1, // A graph's operations may carry another launch's id.
+	OG_FORCED_FLUSH = 2,     // An operation with no end had not finished.
+};
 
 // One reading of CUPTI's clock between two each of CLOCK_REALTIME and of
-// CLOCK_MONOTONIC, the steady clock. The argument may be OG_GRAPHS_UNTRUSTED.
+// CLOCK_MONOTONIC, the steady clock. The argument has the flags above.
 struct og_clock_frame {
 	struct og_header header;
 	int64_t steady_before, wall_before, cupti, wall_after, steady_after;
@@ -82,6 +90,11 @@ struct og_stamp {
 	uint32_t session;
 };
 
+// A payload type beside NVTX's own. The payload is the collective's bytes, and the
+// hash of its communicator follows the frame's texts. Either may be OG_UNKNOWN.
+enum { OG_PAYLOAD_COLLECTIVE = 0x80 };
+#define OG_UNKNOWN UINT64_MAX
+
 // The argument is OG_PUSH, OG_START or OG_MARK. The name, the domain, the
 // category's name and the scope follow.
 struct og_open_frame {
@@ -99,7 +112,8 @@ struct og_close_frame {
 	struct og_stamp stamp;
 };
 
-// A loss, whose argument is the reason, or a watermark on the steady clock.
+// A watermark on the steady clock, or a loss. A loss's argument is the reason, and
+// a text with its detail may follow.
 struct og_number_frame {
 	struct og_header header;
 	uint64_t value;

@@ -21,7 +21,7 @@ var errUnsupported = func() error {
 func Candidates(string) []Candidate { return nil }
 
 func load(string) (Info, error)      { return Info{}, errUnsupported }
-func start() error                   { return errUnsupported }
+func start(bool) error               { return errUnsupported }
 func pause() error                   { return errUnsupported }
 func resume() error                  { return errUnsupported }
 func stop() error                    { return errUnsupported }

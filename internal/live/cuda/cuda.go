@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 )
 
 // ErrNoDriver matches the error of a process that cannot load the driver.
@@ -50,9 +51,18 @@ type Device struct {
 	Ordinal      int // after CUDA_VISIBLE_DEVICES
 	Name         string
 	UUID         UUID
-	Major, Minor int // compute capability
+	Major, Minor int  // compute capability
+	IsMIG        bool // It is an instance within a GPU.
 
 	handle int
+}
+
+// HardwareID returns the device's UUID as NVML writes it.
+func (d Device) HardwareID() string {
+	if d.IsMIG {
+		return "MIG" + strings.TrimPrefix(d.UUID.String(), "GPU")
+	}
+	return d.UUID.String()
 }
 
 // UUID identifies a GPU, or a MIG instance.

@@ -72,6 +72,18 @@ func TestDevicesFollowCUDAVisibleDevices(t *testing.T) {
 	})
 }
 
+func TestHardwareIDSaysWhetherADeviceIsAMIGInstance(t *testing.T) {
+	cudasim.Run(t, cudasim.Config{}, func(gpu *cudasim.GPU) {
+		ok(Init())
+		for mig, want := range []string{"GPU-51300000-0000-0000-0000-000000000000", "MIG-51300000-0000-0000-0000-000000000100"} {
+			gpu.Set(cudasim.MIG, int64(mig))
+			if got := must(Devices())[0].HardwareID(); got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
+		}
+	})
+}
+
 func TestInitSaysWhyItFails(t *testing.T) {
 	t.Run("no device", func(t *testing.T) {
 		cudasim.Run(t, cudasim.Config{Settings: cudasim.Settings{cudasim.Devices: 0}}, func(*cudasim.GPU) {

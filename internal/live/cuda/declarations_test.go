@@ -27,7 +27,9 @@ CUDA_FUNCTIONS(SAME_TYPE)
 
 // cuda.h renames a function that has a newer version, and our name must be that one.
 // cuEventElapsedTime_v2 came only with 12.8, and differs only in the errors it reports.
+// The first cuDeviceGetUuid is wanted beside the second, to tell a MIG instance from a GPU.
 #undef cuEventElapsedTime
+#undef cuDeviceGetUuid
 #define TEXT(name) #name
 #define IS_NEWEST(name, parameters, arguments) _Static_assert(sizeof #name == sizeof TEXT(name), #name);
 CUDA_FUNCTIONS(IS_NEWEST)

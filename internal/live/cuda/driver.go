@@ -74,7 +74,7 @@ func device(ordinal int) (Device, error) {
 	var (
 		d            C.CUdevice
 		name         [256]C.char
-		uuid         UUID
+		uuid, gpu    UUID
 		major, minor C.int
 	)
 	if err := check("cuDeviceGet", C.otelgpu_cuDeviceGet(&d, C.int(ordinal))); err != nil {
@@ -90,7 +90,9 @@ func device(ordinal int) (Device, error) {
 			return Device{}, err
 		}
 	}
-	return Device{ordinal, C.GoString(&name[0]), uuid, int(major), int(minor), int(d)}, nil
+	// The first version of the call names the whole GPU, and the second the MIG instance if it is one.
+	isMIG := C.otelgpu_cuDeviceGetUuid((*C.CUuuid)(unsafe.Pointer(&gpu)), d) == 0 && gpu != uuid
+	return Device{ordinal, C.GoString(&name[0]), uuid, int(major), int(minor), isMIG, int(d)}, nil
 }
 
 // RetainContext returns the device's primary context, which the CUDA runtime uses too.

@@ -23,6 +23,7 @@
   X(cuDeviceGetCount, (int *count), (count))                                                       \
   X(cuDeviceGet, (CUdevice *d, int ordinal), (d, ordinal))                                         \
   X(cuDeviceGetName, (char *name, int size, CUdevice d), (name, size, d))                          \
+  X(cuDeviceGetUuid, (CUuuid *uuid, CUdevice d), (uuid, d))                                        \
   X(cuDeviceGetUuid_v2, (CUuuid *uuid, CUdevice d), (uuid, d))                                     \
   X(cuDeviceGetAttribute, (int *value, CUdevice_attribute a, CUdevice d), (value, a, d))           \
   X(cuDevicePrimaryCtxRetain, (CUcontext *c, CUdevice d), (c, d))                                  \

@@ -52,7 +52,11 @@ func TestLibraryIsBuiltOnceAndExportsOnlyItsEntryPoints(t *testing.T) {
 		}
 	}
 	slices.Sort(exported)
-	if want := []string{"InitializeInjection", "InitializeInjectionNvtx2", "otelgpu_flush", "otelgpu_pop", "otelgpu_push"}; !slices.Equal(exported, want) {
+	want := []string{
+		"InitializeInjection", "InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension",
+		"otelgpu_flush", "otelgpu_pause", "otelgpu_pop", "otelgpu_push", "otelgpu_resume",
+	}
+	if !slices.Equal(exported, want) {
 		t.Errorf("the library exports %v (%v)", exported, err)
 	}
 

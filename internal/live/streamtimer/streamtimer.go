@@ -190,7 +190,7 @@ func (t *Timer) span(timing *Timing, elapsed time.Duration) *spanmap.Span {
 	rand.Read(s.SpanID[:])
 	if timing.device < len(t.devices) {
 		d := t.devices[timing.device]
-		s.Attributes = append(s.Attributes, attr.HardwareID.String(d.UUID.String()), attr.HardwareModel.String(d.Name))
+		s.Attributes = append(s.Attributes, attr.HardwareID.String(d.HardwareID()), attr.HardwareModel.String(d.Name))
 	}
 	return s
 }

@@ -21,6 +21,7 @@ const (
 	Operations Unit = "operations" // seen, but in no span
 	Spans      Unit = "spans"      // made, but not delivered
 	Records    Unit = "records"    // lost before they could be read or mapped
+	Processes  Unit = "processes"  // that each lost an unknown amount
 	Events     Unit = "times"      // worth knowing, though nothing was dropped
 )
 

@@ -15,11 +15,23 @@ var (
 		"CUPTI delivered a kind of record that otelgpu did not ask for, and it was skipped.",
 		"Look for another CUPTI client in the process.")
 	CUPTIError = define("cupti_error", Events,
-		"CUPTI failed to flush its buffers, or refused to report allocations or copies between GPUs, so records may be late or missing.",
+		"CUPTI failed to flush its buffers, to count the records that it dropped, or to report allocations, whole graphs or copies between GPUs. Records may be late or missing.",
 		"Run otelgpu doctor, and look for a CUDA error in the application.")
 	Starved = define("cupti_starved", Events,
 		"CUPTI stopped handing over records. Another client in the process, such as torch.profiler, has probably taken them.",
-		"Stop the other profiler, then pause and resume tracing, or start it again.")
+		"Run without the other profiler. If it has not replaced CUPTI's clock, stopping it and then pausing and resuming tracing is enough.")
+	CUPTIFatalError = define("cupti_fatal_error", Processes,
+		"CUPTI met a fatal error and shut itself down. The work that it held is lost, and no later work is traced.",
+		"See the warning with CUPTI's own message, and restart the process to trace it again.")
+	StuckKernel = define("stuck_kernel", Events,
+		"A kernel or other operation did not finish for over three seconds. A warning names it.",
+		"If it is a collective, look for the rank that never joined it. If it is meant to run so long, nothing is needed.")
+	Unfinished = define("unfinished", Operations,
+		"An operation was still running or queued when tracing stopped, or when a flush was forced to get past a stuck kernel.",
+		"Synchronize with the GPU before the program ends. See also stuck_kernel.")
+	UncleanExit = define("unclean_exit", Processes,
+		"A process was killed, crashed, skipped its exit handlers or stopped tracing before a complete last flush. Its last GPU work is missing: usually under a second's worth.",
+		"Let it exit normally on SIGTERM, and call otelgpu_flush before os._exit or the end of a Go program. If it did, CUPTI or the agent did not answer in time.")
 	ClockStep = define("clock_step", Events,
 		"The system clock was stepped. Spans around the step may be shifted, and calls near it are placed by scope alone.",
 		"Let the time service slew the clock instead of stepping it.")

@@ -76,10 +76,13 @@ const (
 	RangeInputShapes attribute.Key = "gpu.range.input_shapes"
 	RangeSegment     attribute.Key = "gpu.range.segment"
 	RangeUnclosed    attribute.Key = "gpu.range.unclosed"
-	CallStatus       attribute.Key = "gpu.call.status"
-	FoldCount        attribute.Key = "gpu.fold.count"
-	FoldDuration     attribute.Key = "gpu.fold.duration_ns"
-	FoldMaxDuration  attribute.Key = "gpu.fold.max_duration_ns"
+
+	CollectiveCommunicator attribute.Key = "gpu.collective.communicator"
+	CollectiveBytes        attribute.Key = "gpu.collective.bytes"
+	CallStatus             attribute.Key = "gpu.call.status"
+	FoldCount              attribute.Key = "gpu.fold.count"
+	FoldDuration           attribute.Key = "gpu.fold.duration_ns"
+	FoldMaxDuration        attribute.Key = "gpu.fold.max_duration_ns"
 )
 
 // On summaries.

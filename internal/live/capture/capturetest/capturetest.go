@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +69,7 @@ func (r *Rig) Add(b *activity.Batch) {
 	r.Claims = append(r.Claims, b.Claims...)
 	r.Allocations = append(r.Allocations, b.Allocations...)
 	r.Devices = append(r.Devices, b.Devices...)
+	r.Losses = append(r.Losses, b.Losses...)
 	r.Watermark, r.Now, r.WallOffset = b.Watermark, b.Now, b.WallOffset
 	r.Mapper.Add(b)
 }
@@ -147,6 +149,20 @@ func (r *Rig) WantAnomalies(want Anomalies) {
 	maps.DeleteFunc(want, func(_ anomaly.Reason, n int) bool { return n == 0 })
 	if !maps.Equal(got, want) {
 		r.tb.Errorf("anomalies are %v, want %v", got, want)
+	}
+}
+
+// WantDetails checks that the losses had these details and no others. Each is a part of the text.
+func (r *Rig) WantDetails(want ...string) {
+	r.tb.Helper()
+	var got []string
+	for _, loss := range r.Losses {
+		if loss.Detail != "" {
+			got = append(got, loss.Detail)
+		}
+	}
+	if !slices.EqualFunc(got, want, strings.Contains) {
+		r.tb.Errorf("details are %q, want %q", got, want)
 	}
 }
 

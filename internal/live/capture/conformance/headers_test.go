@@ -19,18 +19,19 @@ import (
 // The files in which we declare NVIDIA's interfaces. Every declaration in them is
 // found by the check, and one for which it knows no counterpart is a failure.
 const (
-	cuptiABI  = "internal/live/capture/abi.h"
-	nvtxABI   = "internal/live/capture/nvtx_abi.h"
-	layoutGo  = "internal/live/capture/stream/layout.go"
-	recordsGo = "internal/live/capture/stream/records.go"
-	rangesGo  = "internal/live/capture/stream/ranges.go"
-	nvtxGo    = "nvtx/nvtx.go"
-	simulator = "internal/cudasim/csrc/nvidia.h"
+	cuptiABI   = "internal/live/capture/abi.h"
+	nvtxABI    = "internal/live/capture/nvtx_abi.h"
+	payloadABI = "internal/live/capture/nvtx_payload_abi.h"
+	layoutGo   = "internal/live/capture/stream/layout.go"
+	recordsGo  = "internal/live/capture/stream/records.go"
+	rangesGo   = "internal/live/capture/stream/ranges.go"
+	nvtxGo     = "nvtx/nvtx.go"
+	simulator  = "internal/cudasim/csrc/nvidia.h"
 )
 
 func ourSources(t *testing.T) map[string]string {
 	sources := map[string]string{}
-	for _, path := range []string{cuptiABI, nvtxABI, layoutGo, recordsGo, rangesGo, nvtxGo, simulator} {
+	for _, path := range []string{cuptiABI, nvtxABI, payloadABI, layoutGo, recordsGo, rangesGo, nvtxGo, simulator} {
 		sources[path] = read(t, filepath.Join(testenv.Root(), path))
 	}
 	return sources
@@ -40,6 +41,8 @@ func ourSources(t *testing.T) map[string]string {
 var macros = map[string]string{
 	"OTELGPU_ABI_H":               "",
 	"OTELGPU_NVTX_ABI_H":          "",
+	"OTELGPU_NVTX_PAYLOAD_ABI_H":  "",
+	"OG_NVTX_PAYLOAD":             "OG_NVTX_PAYLOAD(PAYLOAD)",
 	"OG_NVTX_VARIABLE":            "", // see checkNVTX
 	"OG_NVTX_ENTRY":               "",
 	"OG_DRIVER_FUNCTIONS":         "OG_DRIVER_FUNCTIONS(REQUIRED)",
@@ -54,6 +57,7 @@ const expanders = `
 #define OPTIONAL(name, parameters) typedef int optional_##name parameters;
 #define CORE(slot, name, result, parameters) typedef result (*slot_##name) parameters; enum { OG_NVTX_CBID_CORE_##name = slot };
 #define CORE2(slot, name, result, parameters) typedef result (*slot_##name) parameters; enum { OG_NVTX_CBID_CORE2_##name = slot };
+#define PAYLOAD(slot, name, result, parameters) typedef result (*slot_##name) parameters; enum { OG_NVTX3EXT_CBID_nvtx##name = slot };
 `
 
 // NVIDIA's name for each type of ours.
@@ -67,10 +71,24 @@ var typeNames = map[string]string{
 	"struct og_nvtx_attributes":   "nvtxEventAttributes_t",
 	"struct og_nvtx_callbacks":    "NvtxExportTableCallbacks",
 	"struct og_nvtx_version_info": "NvtxExportTableVersionInfo",
+	"struct og_nvtx_payload_data": "nvtxPayloadData_t",
+	"struct og_nvtx_schema_entry": "nvtxPayloadSchemaEntry_t",
+	"struct og_nvtx_schema":       "nvtxPayloadSchemaAttr_t",
+	"struct og_nvtx_segment":      "nvtxExtModuleSegment_t",
+	"struct og_nvtx_module":       "nvtxExtModuleInfo_t",
+	"struct og_notification":      "notification",
 }
 
-// Constants that older releases lack, with the first of ours that has them.
-var introduced = map[string]release{"CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER": "12.4"}
+// Constants and types that older releases lack, with the first of ours that has them.
+var introduced = map[string]release{
+	"CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER": "12.4",
+	"CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED":           "12.8",
+	"CUPTI_ERROR_SLI_DEVICE_NOT_SUPPORTED":           "12.8",
+	"CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED":           "12.8",
+	"CUPTI_CB_DOMAIN_STATE":                          "12.2",
+	"CUPTI_CBID_STATE_FATAL_ERROR":                   "12.2",
+	"struct og_notification":                         "12.2",
+}
 
 // A checker compares our declarations with those of one release.
 type checker struct {
@@ -91,11 +109,17 @@ func newChecker(t *testing.T, r release) *checker {
 	var source string
 	if c.has("cupti.h") {
 		source += "#include <cupti.h>\n"
+		if r >= introduced["struct og_notification"] {
+			source += "typedef __typeof__(((CUpti_StateData *)0)->notification) notification;\n"
+		}
 		for _, name := range matches(`\b(cu\w+), \(`, c.ours[cuptiABI]) {
 			if c.exported[name] {
 				source += fmt.Sprintf("typedef __typeof__(%s) function_%[1]s;\n", name)
 			}
 		}
+	}
+	if c.has(payloadHeader) {
+		source += "#include <" + payloadHeader + ">\n" + asConstants(c.ours[payloadABI])
 	}
 	if c.has("nvtx3") {
 		source += "#include <nvtx3/nvToolsExt.h>\nenum { version = NVTX_VERSION };\n#undef NVTX_VERSION\nenum { NVTX_VERSION = version };\n"
@@ -108,6 +132,21 @@ func newChecker(t *testing.T, r release) *checker {
 		c.spelling[plain(name)] = name
 	}
 	return c
+}
+
+const payloadHeader = "nvtx3/nvToolsExtPayload.h"
+
+// asConstants returns C that turns NVIDIA's macros for the numbers in the payload header
+// into constants of the same names, since a macro leaves no debug information.
+func asConstants(ours string) (source string) {
+	names := matches(`OG_(NVTX\w+) =`, ours)
+	for _, function := range matches(`X\(\d+, (\w+)`, ours) {
+		names = append(names, "NVTX3EXT_CBID_nvtx"+function)
+	}
+	for _, name := range names {
+		source += fmt.Sprintf("enum { value_%s = %[1]s };\n#undef %[1]s\nenum { %[1]s = value_%[1]s };\n", name)
+	}
+	return source
 }
 
 func (c *checker) has(header string) bool { return c.release.find(c.t, "include/"+header) != "" }
@@ -141,6 +180,9 @@ func (c *checker) check() []string {
 	if c.has("nvtx3") {
 		c.checkC(c.compile(nvtxABI))
 		c.checkNVTX()
+	}
+	if c.has(payloadHeader) {
+		c.checkC(c.compile(payloadABI))
 	}
 	if c.release == "12.9" { // which the simulator's own declarations follow
 		c.checkSimulator()
@@ -184,7 +226,7 @@ func (c *checker) checkC(ours declarations) {
 	for name, our := range ours.types {
 		counterpart := typeNames[name]
 		switch kind, function, _ := strings.Cut(name, "_"); {
-		case kind == "optional" && !c.exported[function] && c.release != newest():
+		case c.release < introduced[name], kind == "optional" && !c.exported[function] && c.release != newest():
 			continue
 		case kind == "required", kind == "optional":
 			counterpart = "function_" + function

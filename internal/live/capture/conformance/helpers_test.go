@@ -75,8 +75,7 @@ func run(t *testing.T, cmd *exec.Cmd) {
 
 func cc(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	strict := []string{"-std=gnu11", "-Wall", "-Wextra", "-Werror", "-pthread"}
-	return exec.Command(testenv.Program(t, "cc", "gcc"), append(strict, args...)...)
+	return testenv.CCCommand(t, append([]string{"-std=gnu11", "-pthread"}, args...)...)
 }
 
 // compileCore returns the object files of the core and of our NVTX client.

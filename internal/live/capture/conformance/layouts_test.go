@@ -51,7 +51,13 @@ var enumerations = map[string]string{
 }
 
 // How many bytes the core reads at each of its offsets.
-var widthsInC = map[string]int64{"API_CBID": 4, "KERNEL_NAME": 8, "DEVICE_ID": 4, "DEVICE_UUID": 16, "DEVICE_NAME": 8}
+var widthsInC = map[string]int64{
+	"API_CBID": 4, "API_CORRELATION_ID": 4, "EXTERNAL_CORRELATION_ID": 4,
+	"KERNEL_END": 8, "KERNEL_CORRELATION_ID": 4, "KERNEL_NAME": 8,
+	"MEMCPY_END": 8, "MEMCPY_CORRELATION_ID": 4, "MEMCPY2_CORRELATION_ID": 4,
+	"GRAPH_END": 8, "GRAPH_CORRELATION_ID": 4,
+	"DEVICE_ID": 4, "DEVICE_UUID": 16, "DEVICE_NAME": 8,
+}
 
 // The ways in which the decoder reads a record, and how many bytes each takes.
 var readers = map[string]int64{

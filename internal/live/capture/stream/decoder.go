@@ -1,14 +1,17 @@
 package stream
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/schema/kernelname"
 )
 
 // Errors of Decode. Nothing more can be read from the stream after either.
@@ -26,18 +29,20 @@ type Hello struct {
 
 // A Decoder reads one process's stream, in bounded memory. The zero Decoder is
 // ready to use. It may go on with a new connection from the same process, which
-// keeps the timeline whole.
+// keeps its times continuous.
 type Decoder struct {
 	// Resource finds the resource of a scope that Go code in this process
 	// opened. It may be nil.
 	Resource func(index uint32) *resource.Resource
 
-	hello           Hello
-	greeted         bool
-	session         uint32
-	graphsUntrusted bool
-	timeline        timeline
-	losses          [len(lossReasons)]uint64
+	hello      Hello
+	greeted    bool
+	session    uint32
+	roundFlags uint16
+	clock      clock
+	ended      bool
+	losses     [len(lossReasons)]uint64
+	details    [len(lossReasons)]string
 
 	names      [nameSlots]string
 	strings    interner
@@ -49,6 +54,10 @@ type Decoder struct {
 
 // Hello returns the stream's greeting, if it has come.
 func (d *Decoder) Hello() (Hello, bool) { return d.hello, d.greeted }
+
+// Ended reports whether the latest round is the last, which the core sends when capture
+// stops. That round alone has a watermark with no margin.
+func (d *Decoder) Ended() bool { return d.ended }
 
 // Decode appends the events of the whole frames in data to b, sets b's times,
 // and returns how many bytes it used. The rest is the start of a frame, to be
@@ -77,11 +86,11 @@ func (d *Decoder) Decode(data []byte, b *activity.Batch) (used int, err error) {
 	}
 	for i, count := range d.losses {
 		if count > 0 {
-			b.Losses = append(b.Losses, activity.Loss{Reason: string(lossReasons[i]), Count: count})
-			d.losses[i] = 0
+			b.Losses = append(b.Losses, activity.Loss{Reason: string(lossReasons[i]), Count: count, Detail: d.details[i]})
+			d.losses[i], d.details[i] = 0, ""
 		}
 	}
-	b.Now, b.Watermark, b.WallOffset = d.timeline.now, d.timeline.watermark, d.timeline.wallOffset()
+	b.Now, b.Watermark, b.WallOffset = d.clock.now, d.clock.watermark, d.clock.wallOffset()
 	return used, err
 }
 
@@ -93,7 +102,7 @@ func (d *Decoder) accepts(size uint32, kind uint16) bool {
 // lastKind returns the last of the types of frame that may come yet.
 func (d *Decoder) lastKind() uint16 {
 	switch {
-	case d.timeline.started():
+	case d.clock.started():
 		return frameWatermark
 	case d.greeted:
 		return frameClock
@@ -139,8 +148,8 @@ func (d *Decoder) frame(kind, argument uint16, body []byte, b *activity.Batch) e
 		if !s.valid() {
 			return fmt.Errorf("%w: no clock reads %+v", ErrMalformed, s)
 		}
-		d.graphsUntrusted = argument&graphsUntrusted != 0
-		if d.timeline.add(s) {
+		d.roundFlags, d.ended = argument, false
+		if d.clock.add(s) {
 			d.losses[clockStep]++
 		}
 	case frameLoss:
@@ -148,18 +157,35 @@ func (d *Decoder) frame(kind, argument uint16, body []byte, b *activity.Batch) e
 			return fmt.Errorf("%w: a loss has the unknown reason %d", ErrMalformed, argument)
 		}
 		d.losses[argument] += u64(body, 0)
+		d.details[argument] = describe(loss(argument), body[8:])
 	case frameWatermark:
-		d.timeline.settle(i64(body, 0))
+		d.clock.settle(i64(body, 0))
+		d.ended = i64(body, 0) > d.clock.last.steadyBefore-watermarkMargin
 	}
 	return nil
+}
+
+// describe makes a sentence of the text that comes with a loss.
+func describe(reason loss, padded []byte) string {
+	text := string(bytes.TrimRight(padded[:min(len(padded), maxDetail)], "\x00"))
+	switch {
+	case text == "":
+		return ""
+	case reason == stuckKernel:
+		name, _ := kernelname.Parse(text)
+		return name + " has not finished for over 3 s, and holds up the GPU work behind it"
+	case reason == fatalError:
+		return "CUPTI failed and has stopped tracing: " + text
+	}
+	return text
 }
 
 func (d *Decoder) greet(body []byte) error {
 	if string(body[:8]) != magic {
 		return fmt.Errorf("%w: its hello is not otelgpu's", ErrMalformed)
 	}
-	if version := u32(body, 8); version != Version {
-		return fmt.Errorf("%w: it has format %d and this program reads format %d; use one release at both ends", ErrVersion, version, Version)
+	if version := u32(body, 8); !IsReadable(version) {
+		return fmt.Errorf("%w: it has format %d and this program reads formats up to %d; use one release at both ends", ErrVersion, version, Version)
 	}
 	if len(body) < helloSize {
 		return fmt.Errorf("%w: its hello is cut short", ErrMalformed)
@@ -170,6 +196,8 @@ func (d *Decoder) greet(body []byte) error {
 }
 
 const (
+	watermarkMargin  = int64(20 * time.Millisecond)
+	maxDetail        = 8 << 10
 	maxRecordName    = 32 << 10
 	maxInterned      = 16384
 	maxInternedBytes = 4 << 20

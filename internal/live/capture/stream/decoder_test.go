@@ -44,12 +44,12 @@ func frame(kind, argument uint16, size int, values fields) []byte {
 
 var hello = frame(frameHello, 0, helloSize, fields{0: magic, 8: uint32(Version)})
 
-func clock(steady, wall, cupti int64) []byte {
+func clockFrame(steady, wall, cupti int64) []byte {
 	return frame(frameClock, 0, 40, fields{0: []int64{boot + steady - 50, wall - 20, cupti, wall + 20, boot + steady + 50}})
 }
 
 // tick is a sample of a CUPTI that reads a wall clock which has been stepped by step.
-func tick(steady, step int64) []byte { return clock(steady, t0+steady+step, t0+steady+step) }
+func tick(steady, step int64) []byte { return clockFrame(steady, t0+steady+step, t0+steady+step) }
 
 func watermark(steady int64) []byte { return frame(frameWatermark, 0, 8, fields{0: boot + steady}) }
 
@@ -93,7 +93,11 @@ func decode(t *testing.T, frames ...[]byte) (b activity.Batch) {
 
 func wantLosses(t *testing.T, b activity.Batch, want string) {
 	t.Helper()
-	if got := fmt.Sprint(b.Losses); got != want {
+	var losses []string
+	for _, loss := range b.Losses {
+		losses = append(losses, strings.TrimSpace(fmt.Sprintf("{%s %d %s", loss.Reason, loss.Count, loss.Detail))+"}")
+	}
+	if got := fmt.Sprint(losses); got != want {
 		t.Errorf("losses are %s, want %s", got, want)
 	}
 }
@@ -125,10 +129,10 @@ func TestAnySplitGivesTheSame(t *testing.T) {
 var badStreams = map[string][]byte{
 	"does not begin with a hello": []byte("GET / HTTP/1.1\r\n"),
 	"is not otelgpu's":            frame(frameHello, 0, helloSize, nil),
-	"has format 2":                frame(frameHello, 0, 12, fields{0: magic, 8: uint32(2)}),
+	"has format 3":                frame(frameHello, 0, 12, fields{0: magic, 8: uint32(3)}),
 	"hello is cut short":          frame(frameHello, 0, 12, fields{0: magic, 8: uint32(Version)}),
 	"before the first clock":      slices.Concat(hello, kernel(t0, t0)),
-	"no clock reads":              slices.Concat(hello, clock(0, t0, -1)),
+	"no clock reads":              slices.Concat(hello, clockFrame(0, t0, -1)),
 	"unknown type 99":             slices.Concat(begin, frame(99, 0, 8, nil)),
 	"claims 8 bytes":              slices.Concat(begin, frame(frameOpen, 0, 0, nil)),
 	"claims 4294967295 bytes":     slices.Concat(begin, []byte{255, 255, 255, 255, frameRecord, 0, 0, 0}),
@@ -226,7 +230,7 @@ func TestClockThatDriftsFromTheWallClock(t *testing.T) {
 	_, _ = d.Decode(hello, &b)
 	for steady := int64(0); steady < hour; steady += 100 * ms {
 		cupti := 5*hour + steady + steady/2000
-		if _, err := d.Decode(clock(steady, t0+steady, cupti), &b); err != nil || b.Now != cupti || abs(b.Now+b.WallOffset-t0-steady) > ms/50 {
+		if _, err := d.Decode(clockFrame(steady, t0+steady, cupti), &b); err != nil || b.Now != cupti || abs(b.Now+b.WallOffset-t0-steady) > ms/50 {
 			t.Fatalf("after %v: %+v, %v", time.Duration(steady), b, err)
 		}
 	}
@@ -252,8 +256,8 @@ func TestMemoryIsBounded(t *testing.T) {
 		b.Reset()
 		_, _ = d.Decode(slices.Concat(tick(int64(i)*ms, int64(i)*hour), push(0, t0, fmt.Sprint(i), scope)), &b)
 	}
-	if len(d.strings.known) > maxInterned || len(d.states) > maxTraceStates || len(d.scopes) != 1 || len(d.timeline.epochs) > maxEpochs {
-		t.Errorf("it keeps %d strings, %d states, %d scopes and %d epochs", len(d.strings.known), len(d.states), len(d.scopes), len(d.timeline.epochs))
+	if len(d.strings.known) > maxInterned || len(d.states) > maxTraceStates || len(d.scopes) != 1 || len(d.clock.epochs) > maxEpochs {
+		t.Errorf("it keeps %d strings, %d states, %d scopes and %d epochs", len(d.strings.known), len(d.states), len(d.scopes), len(d.clock.epochs))
 	}
 }
 

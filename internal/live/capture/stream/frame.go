@@ -12,8 +12,13 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
-// Version is that of the stream's format. Both ends must have the same.
-const Version = 1
+// Version is that of the format that the core writes. Every earlier one is read too, since
+// released libraries and stored streams have them. Version 2 added the flag of a forced flush,
+// collectives' payloads, and three losses, two of which have details.
+const Version = 2
+
+// IsReadable reports whether a Decoder can read a version of the format.
+func IsReadable(version uint32) bool { return version >= 1 && version <= Version }
 
 // MaxFrame is the size of the largest frame. A reader's buffer must hold one.
 const MaxFrame = 384 << 10
@@ -50,7 +55,10 @@ var fixedSize = [...]int{
 }
 
 // In a clock frame's argument.
-const graphsUntrusted = 1
+const (
+	graphsUntrusted = 1
+	forcedFlush     = 2
+)
 
 // A loss indexes lossReasons. The core reports those before badTimestamps.
 type loss uint16
@@ -65,7 +73,11 @@ const (
 	rangeNameCut
 	nameTableFull
 	unclosedRange
+	stuckKernel
+	fatalError
+	uncleanExit
 	badTimestamps
+	unfinished
 	unknownRecord
 	clockStep
 	graphAfterRestart
@@ -81,6 +93,10 @@ var lossReasons = [...]anomaly.Reason{
 	rangeNameCut:      anomaly.RangeNameCut,
 	nameTableFull:     anomaly.NameTableFull,
 	unclosedRange:     anomaly.UnclosedRange,
+	stuckKernel:       anomaly.StuckKernel,
+	fatalError:        anomaly.CUPTIFatalError,
+	uncleanExit:       anomaly.UncleanExit,
+	unfinished:        anomaly.Unfinished,
 	badTimestamps:     anomaly.BadTimestamps,
 	unknownRecord:     anomaly.UnknownRecord,
 	clockStep:         anomaly.ClockStep,

@@ -40,6 +40,9 @@ const (
 	payloadFloat
 )
 
+// collectivePayload is a payload type of our own: OG_PAYLOAD_COLLECTIVE.
+const collectivePayload = 0x80
+
 var contextWord = []byte("traceparent=")
 
 func (d *Decoder) rangeEvent(opens bool, kind activity.RangeKind, body []byte, b *activity.Batch) error {
@@ -53,10 +56,7 @@ func (d *Decoder) rangeEvent(opens bool, kind activity.RangeKind, body []byte, b
 }
 
 func (d *Decoder) stamp(kind activity.RangeKind, body []byte) activity.RangeEvent {
-	at := d.timeline.placeStamped(i64(body, rangeCUPTI), i64(body, rangeSteady))
-	if !d.plausible(at, at) {
-		at = d.timeline.now
-	}
+	at := d.clock.placeStamped(i64(body, rangeCUPTI), i64(body, rangeSteady))
 	return activity.RangeEvent{Kind: kind, Time: at, ID: u64(body, rangeID), Thread: int64(u32(body, rangeThread))}
 }
 
@@ -77,6 +77,10 @@ func (d *Decoder) openRange(kind activity.RangeKind, body []byte, b *activity.Ba
 	domain := rest.take(uint32(body[rangeDomainLen]))
 	category := rest.take(uint32(body[rangeCategoryLen]))
 	scope := rest.take(u32(body, rangeScopeLen))
+	var communicator []byte
+	if body[rangePayloadType] == collectivePayload {
+		communicator = rest.take(8)
+	}
 	if rest.short {
 		return fmt.Errorf("%w: a range's texts overrun its frame", ErrMalformed)
 	}
@@ -88,7 +92,7 @@ func (d *Decoder) openRange(kind activity.RangeKind, body []byte, b *activity.Ba
 		event.Name = d.strings.get(name)
 	}
 	event.Domain = d.strings.get(domain)
-	event.Attributes = d.rangeAttributes(body, category)
+	event.Attributes = d.rangeAttributes(body, category, communicator)
 	if body[rangeIsScope] != 0 && kind == activity.Push {
 		if event.Scope = d.scope(scope); event.Scope == nil {
 			return fmt.Errorf("%w: a scope overruns its frame", ErrMalformed)
@@ -98,12 +102,12 @@ func (d *Decoder) openRange(kind activity.RangeKind, body []byte, b *activity.Ba
 	return nil
 }
 
-func (d *Decoder) rangeAttributes(body, category []byte) []attribute.KeyValue {
+func (d *Decoder) rangeAttributes(body, category, communicator []byte) []attribute.KeyValue {
 	id, payloadType := u32(body, rangeCategory), body[rangePayloadType]
 	if id == 0 && payloadType == 0 {
 		return nil
 	}
-	var list [2]attribute.KeyValue
+	var list [3]attribute.KeyValue
 	found := list[:0]
 	if id != 0 {
 		var digits [10]byte
@@ -115,9 +119,24 @@ func (d *Decoder) rangeAttributes(body, category []byte) []attribute.KeyValue {
 	if value, ok := payload(payloadType, u64(body, rangePayload)); ok {
 		found = append(found, attribute.KeyValue{Key: attr.RangePayload, Value: value})
 	}
+	if payloadType == collectivePayload {
+		found = d.appendCollective(found, communicator, u64(body, rangePayload))
+	}
 	kept := carve(&d.attributes, len(found))
 	copy(kept, found)
 	return kept
+}
+
+// appendCollective appends what is known of one of NCCL's collectives. The hash is written as NCCL's logs write it.
+func (d *Decoder) appendCollective(to []attribute.KeyValue, communicator []byte, bytes uint64) []attribute.KeyValue {
+	if hash := u64(communicator, 0); hash != math.MaxUint64 {
+		var text [18]byte
+		to = append(to, attr.CollectiveCommunicator.String(d.strings.get(strconv.AppendUint(append(text[:0], "0x"...), hash, 16))))
+	}
+	if bytes <= math.MaxInt64 {
+		to = append(to, attr.CollectiveBytes.Int64(int64(bytes)))
+	}
+	return to
 }
 
 func payload(payloadType byte, bits uint64) (attribute.Value, bool) {

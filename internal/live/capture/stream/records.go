@@ -3,16 +3,8 @@ package stream
 import (
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-)
-
-// Times beyond these limits are garbage.
-const (
-	maxDuration = int64(24 * time.Hour)
-	maxAhead    = int64(time.Minute) // of the moment the record was collected
-	maxBehind   = int64(time.Hour)   // the start of the capture
 )
 
 // recordSize is the least length of each kind that is understood.
@@ -74,18 +66,18 @@ func (d *Decoder) record(r []byte, name string, b *activity.Batch) {
 	}
 }
 
-func (d *Decoder) plausible(start, end int64) bool {
-	return start <= end && start >= d.timeline.began-maxBehind && end <= d.timeline.now+maxAhead && end-start <= maxDuration
-}
-
 // addOp appends an operation for the caller to complete, unless its times are bad.
 func (d *Decoder) addOp(b *activity.Batch, cuptiStart, cuptiEnd int64, correlation, graph uint32) *activity.Op {
-	start, end, _ := d.timeline.place(cuptiStart, cuptiEnd)
-	if cuptiStart == 0 || !d.plausible(start, end) {
+	if cuptiEnd == 0 && d.roundFlags&forcedFlush != 0 {
+		d.losses[unfinished]++
+		return nil
+	}
+	start, end, _ := d.clock.place(cuptiStart, cuptiEnd)
+	if cuptiStart == 0 || !d.clock.isPlausible(start, end) {
 		d.losses[badTimestamps]++
 		return nil
 	}
-	if graph != 0 && d.graphsUntrusted {
+	if graph != 0 && d.roundFlags&graphsUntrusted != 0 {
 		correlation = 0
 		d.losses[graphAfterRestart]++
 	}
@@ -126,8 +118,7 @@ func (d *Decoder) transfer(kind uint32, r []byte, b *activity.Batch) {
 	}
 }
 
-// graph reads a graph timed whole, which CUPTI reports in place of its nodes if
-// another client asks for that.
+// graph reads a graph timed whole, which CUPTI reports in place of its nodes.
 func (d *Decoder) graph(r []byte, b *activity.Batch) {
 	op := d.addOp(b, i64(r, graphStart), i64(r, graphEnd), u32(r, graphCorrelationID), u32(r, graphGraphID))
 	if op == nil {
@@ -141,10 +132,10 @@ func (d *Decoder) graph(r []byte, b *activity.Batch) {
 
 func (d *Decoder) call(r []byte, name string, b *activity.Batch) {
 	r = r[:apiSize]
-	start, end, sure := d.timeline.place(i64(r, apiStart), i64(r, apiEnd))
-	if i64(r, apiStart) == 0 || !d.plausible(start, end) {
+	start, end, sure := d.clock.place(i64(r, apiStart), i64(r, apiEnd))
+	if i64(r, apiStart) == 0 || !d.clock.isPlausible(start, end) {
 		// The call is kept, since a Claim can still give its work an owner.
-		start, end, sure = d.timeline.now, d.timeline.now, false
+		start, end, sure = d.clock.now, d.clock.now, false
 	}
 	var thread int64
 	if sure {
@@ -168,9 +159,9 @@ func (d *Decoder) allocation(r []byte, b *activity.Batch) {
 	default:
 		return
 	}
-	at, _, _ := d.timeline.place(i64(r, memoryTimestamp), i64(r, memoryTimestamp))
-	if !d.plausible(at, at) {
-		at = d.timeline.now
+	at, _, _ := d.clock.place(i64(r, memoryTimestamp), i64(r, memoryTimestamp))
+	if !d.clock.isPlausible(at, at) {
+		at = d.clock.now
 	}
 	b.Allocations = append(b.Allocations, activity.Allocation{
 		Time: at, Bytes: bytes, Device: u32(r, memoryDeviceID), Correlation: uint64(u32(r, memoryCorrelationID)),

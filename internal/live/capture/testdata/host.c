@@ -1,7 +1,7 @@
 // Hosts the core with no Go runtime, as an injection library does. It starts
 // before CUDA, and writes the stream to two files in turn, as if to a reader
 // that went away and came back.
-#include "core.h"
+#include "buffers.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -33,7 +33,7 @@ static void work(const char *name) {
 
 int main(int argc, char **argv) {
 	struct og_info info;
-	must(argc == 3 && og_load(NULL, false, &info, &error) && og_start(&error));
+	must(argc == 3 && og_load(NULL, false, &info, &error) && og_start((struct og_options){.driver_is_starting = true}, &error));
 
 	// CUPTI may keep an empty buffer for an idle thread, which the simulator never does.
 	uint8_t *idle;

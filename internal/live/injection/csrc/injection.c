@@ -9,6 +9,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "backlog.h"
+#include "early.h"
+#include "names.h"
+#include "ranges.h"
+#include "state.h"
+
 #define FLUSH_PERIOD (100 * OG_MILLISECOND)
 #define HURRIED_PERIOD (5 * OG_MILLISECOND) // while somebody waits
 #define GPU_TIME_AT_EXIT OG_SECOND
@@ -20,11 +26,10 @@ static _Atomic int64_t settled; // all work launched before this steady time is 
 static atomic_bool connected;   // in the latest round
 static _Atomic int64_t exit_began;
 static atomic_bool finished;
+static _Atomic enum og_mode wanted_mode = OG_RUNNING, reached_mode = OG_RUNNING;
 
 // A forked child has the parent's variables, but not its thread.
 static bool is_traced(void) { return traced == getpid(); }
-
-static void nap(void) { nanosleep(&(struct timespec){.tv_nsec = OG_MILLISECOND}, NULL); }
 
 // Returns early when the core, or a thread that waits for a round, asks for one.
 static void wait_until(int64_t time) {
@@ -40,6 +45,17 @@ static void send_round(void) {
 	settled = watermark;
 }
 
+// A change that fails is not tried again, and whoever asked for it sees that it was withdrawn.
+static void change_mode(void) {
+	struct og_error error;
+	enum og_mode wanted = wanted_mode;
+	if (wanted == reached_mode) return;
+	if (!(wanted == OG_PAUSED ? og_pause(&error) : og_resume(&error))) og_say("%s", error.text);
+	struct og_state state = og_state;
+	reached_mode = state.mode;
+	atomic_compare_exchange_strong(&wanted_mode, &wanted, state.mode);
+}
+
 static bool may_stop(void) {
 	int64_t began = exit_began;
 	return began && (settled >= began || og_steady() - began >= GPU_TIME_AT_EXIT);
@@ -52,6 +68,7 @@ static void *stream_rounds(void *unused) {
 		// ever left out of its middle, where a lost pop would keep a request's range open.
 		if (og_link_connect()) og_announce();
 		if (may_stop()) break;
+		change_mode();
 		bool flush = og_steady() - flushed >= (waiting || exit_began ? HURRIED_PERIOD : FLUSH_PERIOD);
 		if (flush) flushed = og_steady();
 		og_collect(flush, &counted);
@@ -60,6 +77,7 @@ static void *stream_rounds(void *unused) {
 	}
 	og_stop(&counted);
 	send_round();
+	if (connected) og_status_set_phase(OG_PHASE_FINISHED);
 	og_link_close();
 	finished = true;
 	return unused;
@@ -75,10 +93,11 @@ static void *report_failure(void *unused) {
 
 static void finish(void) {
 	if (!is_traced()) return;
+	og_status_set_phase(OG_PHASE_EXITING);
 	int64_t began = exit_began = og_steady();
 	og_link_hurry();
 	og_signal_backlog();
-	while (!finished && og_steady() - began < TIME_AT_EXIT) nap();
+	while (!finished && og_steady() - began < TIME_AT_EXIT) og_sleep_a_millisecond();
 }
 
 // The thread blocks every signal: they are all the program's.
@@ -95,14 +114,25 @@ static bool start_thread(void *(*run)(void *)) {
 	return true;
 }
 
+static bool wants_whole_graphs(void) {
+	const char *value = getenv(OG_GRAPHS_VARIABLE);
+	if (!value || !*value || !strcasecmp(value, "nodes")) return false;
+	if (!strcasecmp(value, "whole")) return true;
+	og_say(OG_GRAPHS_VARIABLE " is neither nodes nor whole, so graphs are traced node by node");
+	return false;
+}
+
 static void start(void) {
 	struct og_info info;
 	struct og_error error;
-	bool capturing = og_load(NULL, false, &info, &error) && og_start(&error);
+	struct og_options options = {.driver_is_starting = true, .whole_graphs = wants_whole_graphs()};
+	og_status_init();
+	bool capturing = og_load(NULL, false, &info, &error) && og_start(options, &error);
 	og_early_keep(false);
 	og_ranges_catch_up();
 	if (!og_link_init(capturing ? NULL : error.text) || !start_thread(capturing ? stream_rounds : report_failure)) {
 		if (capturing) og_stop(&error);
+		og_link_forget();
 		return;
 	}
 	traced = getpid();
@@ -122,10 +152,7 @@ int InitializeInjection(void) {
 
 __attribute__((constructor)) static void expect_a_start(void) { og_early_keep(true); }
 
-int otelgpu_push(const char *name) {
-	if (!name) name = "";
-	return og_range_push(&(struct og_event){.name = {name, strnlen(name, OG_MAX_RANGE_NAME + 1)}});
-}
+int otelgpu_push(const char *name) { return og_range_push(&(struct og_event){.name = og_text_of(name, OG_NAME_LIMIT)}); }
 
 int otelgpu_pop(void) { return og_range_pop(OG_DEFAULT_DOMAIN); }
 
@@ -134,7 +161,21 @@ int otelgpu_flush(int timeout_ms) {
 	int64_t began = og_steady();
 	waiting++;
 	og_signal_backlog();
-	while (settled < began && !finished && og_steady() - began < timeout_ms * OG_MILLISECOND) nap();
+	while (settled < began && !finished && og_steady() - began < timeout_ms * OG_MILLISECOND) og_sleep_a_millisecond();
 	waiting--;
 	return settled >= began && connected ? 0 : -1;
 }
+
+static int ask_for_mode(enum og_mode wanted, int timeout_ms) {
+	if (!is_traced()) return -1;
+	int64_t began = og_steady();
+	wanted_mode = wanted;
+	og_signal_backlog();
+	while (reached_mode != wanted && wanted_mode == wanted && !finished && og_steady() - began < timeout_ms * OG_MILLISECOND)
+		og_sleep_a_millisecond();
+	return reached_mode == wanted && !finished ? 0 : -1;
+}
+
+int otelgpu_pause(int timeout_ms) { return ask_for_mode(OG_PAUSED, timeout_ms); }
+
+int otelgpu_resume(int timeout_ms) { return ask_for_mode(OG_RUNNING, timeout_ms); }

@@ -14,6 +14,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "records.h"
+
 #define GREETING_MAGIC "otelgpu>"
 #define STALL_AT_EXIT (2 * OG_SECOND)
 #define SENDING_AT_EXIT (4 * OG_SECOND)
@@ -24,6 +26,7 @@ static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static _Atomic int link_fd = -1;
 static _Atomic int64_t exit_began;
 static bool gave_up;
+static bool awaits_answer; // to the greeting on this connection
 
 static struct greeting {
 	char magic[8];
@@ -37,8 +40,7 @@ static char trouble[MAX_ANSWER]; // why there is no connection
 static uint64_t dropped;         // operations that no agent has been told of
 static bool complained;
 
-// Standard error is the only way to a user when the agent is not.
-__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
+void og_say(const char *format, ...) {
 	char line[4096];
 	va_list arguments;
 	va_start(arguments, format);
@@ -65,27 +67,6 @@ static void add_executable(void) {
 	char path[PATH_MAX] = "";
 	const char *slash = readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
 	add_field("executable", slash ? slash + 1 : program_invocation_short_name);
-}
-
-bool og_link_init(const char *failure) {
-	// No other variable leaves the process.
-	static const char *const variables[] = {"OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "TRACEPARENT", "TRACESTATE"};
-	_Static_assert((OG_LENGTH(variables) + 3) * (MAX_VALUE + 64) < MAX_GREETING, "every field must fit");
-
-	const char *path = secure_getenv(OG_SOCKET_VARIABLE);
-	if (!path || !*path || strlen(path) >= sizeof address.sun_path) {
-		say("not traced, since " OG_SOCKET_VARIABLE " does not name the socket of an otelgpu agent in at most %zu bytes", sizeof address.sun_path - 1);
-		return false;
-	}
-	strcpy(address.sun_path, path);
-	memcpy(greeting.magic, GREETING_MAGIC, sizeof greeting.magic);
-	greeting.version = OG_STREAM_VERSION;
-	add_number("pid", (uint64_t)getpid());
-	add_executable();
-	for (size_t i = 0; i < OG_LENGTH(variables); i++) add_field(variables[i], getenv(variables[i]));
-	capture_failure = add_field("failure", failure);
-	fixed_length = greeting.length;
-	return true;
 }
 
 void og_link_forget(void) {
@@ -145,29 +126,77 @@ static bool is_accepted(void) {
 	return !*answer || disconnect(answer);
 }
 
-bool og_link_connect(void) {
-	if (is_connected() || gave_up) return false;
+static bool is_trusted(int fd) {
+	struct ucred peer;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) return disconnect(strerror(errno));
+	if (og_trusts_listener(peer.uid, address.sun_path)) return true;
+	char why[MAX_ANSWER];
+	snprintf(why, sizeof why, "the user %u listens there, and any local user could have; put the socket in a folder that others cannot write to, "
+	         "or if that user is the agent's, set " OG_AGENT_UID_VARIABLE "=%u", (unsigned)peer.uid, (unsigned)peer.uid);
+	return disconnect(why);
+}
+
+// The status page goes along with the greeting, which fits a new socket's buffer. If this
+// fails, the answer says why.
+static void send_greeting(void) {
+	greeting.length = fixed_length;
+	add_number("dropped", dropped);
+	struct iovec data = {&greeting, offsetof(struct greeting, fields) + greeting.length};
+	struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+	int status_fd = og_status_fd();
+	if (status_fd >= 0) {
+		message.msg_control = control;
+		message.msg_controllen = sizeof control;
+		struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+		*rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+		memcpy(CMSG_DATA(rights), &status_fd, sizeof status_fd);
+	}
+	sendmsg(link_fd, &message, MSG_NOSIGNAL);
+}
+
+static bool greet(void) {
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0) return disconnect(strerror(errno));
 	og_mark_fd(fd, OG_LINK_MARK);
 	link_fd = fd;
-	if (connect(link_fd, (struct sockaddr *)&address, sizeof address)) return disconnect(strerror(errno));
-	setsockopt(link_fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
-
-	greeting.length = fixed_length;
-	add_number("dropped", dropped);
-	// It fits a new socket's buffer. If this fails, the answer says why.
-	send(link_fd, &greeting, offsetof(struct greeting, fields) + greeting.length, MSG_NOSIGNAL);
-	if (!is_accepted()) return false;
-	dropped = 0;
+	if (connect(fd, (struct sockaddr *)&address, sizeof address)) return disconnect(strerror(errno));
+	if (!is_trusted(fd)) return false;
+	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER}, sizeof(int));
+	send_greeting();
+	awaits_answer = true;
 	return true;
 }
 
-static bool is_operation(const uint8_t *record) {
-	uint32_t kind;
-	memcpy(&kind, record, sizeof kind);
-	return kind == OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == OG_CUPTI_ACTIVITY_KIND_MEMCPY ||
-	       kind == OG_CUPTI_ACTIVITY_KIND_MEMCPY2 || kind == OG_CUPTI_ACTIVITY_KIND_MEMSET;
+bool og_link_init(const char *failure) {
+	// No other variable leaves the process.
+	static const char *const variables[] = {"OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "TRACEPARENT", "TRACESTATE"};
+	_Static_assert((OG_LENGTH(variables) + 3) * (MAX_VALUE + 64) < MAX_GREETING, "every field must fit");
+
+	const char *path = secure_getenv(OG_SOCKET_VARIABLE);
+	if (!path || !*path || strlen(path) >= sizeof address.sun_path) {
+		og_say("not traced, since " OG_SOCKET_VARIABLE " does not name the socket of an otelgpu agent in at most %zu bytes", sizeof address.sun_path - 1);
+		return false;
+	}
+	strcpy(address.sun_path, path);
+	memcpy(greeting.magic, GREETING_MAGIC, sizeof greeting.magic);
+	greeting.version = OG_STREAM_VERSION;
+	add_number("pid", (uint64_t)getpid());
+	add_executable();
+	for (size_t i = 0; i < OG_LENGTH(variables); i++) add_field(variables[i], getenv(variables[i]));
+	capture_failure = add_field("failure", failure);
+	fixed_length = greeting.length;
+	og_trust_init();
+	greet();
+	return true;
+}
+
+bool og_link_connect(void) {
+	if (gave_up || (!is_connected() && !greet()) || !awaits_answer) return false;
+	awaits_answer = false;
+	if (!is_accepted()) return false;
+	dropped = 0;
+	return true;
 }
 
 // Finds the watermark in a chunk, and counts what was not sent whole.
@@ -177,7 +206,7 @@ static void account(const uint8_t *chunk, size_t size, size_t sent, int64_t *wat
 		memcpy(&frame, chunk + at, sizeof frame);
 		if (frame.header.type == OG_FRAME_WATERMARK && (int64_t)frame.value > *watermark) *watermark = (int64_t)frame.value;
 		if (at + frame.header.size <= sent) continue;
-		if (frame.header.type == OG_FRAME_RECORD) dropped += is_operation(chunk + at + sizeof frame.header);
+		if (frame.header.type == OG_FRAME_RECORD) dropped += og_is_operation(og_u32_at(chunk, at + sizeof frame.header));
 		if (frame.header.type == OG_FRAME_LOSS) og_count(frame.header.argument, frame.value); // for a later round
 	}
 }
@@ -185,15 +214,16 @@ static void account(const uint8_t *chunk, size_t size, size_t sent, int64_t *wat
 bool og_link_send_round(int64_t *watermark) {
 	const uint8_t *chunk;
 	for (size_t size; (size = og_next(&chunk));) account(chunk, size, send_all(chunk, size), watermark);
+	og_status_round_sent();
 	if (dropped && !complained && !exit_began) {
-		say("GPU work is being dropped, since no otelgpu agent takes it at %s (%s); tracing resumes when one does", address.sun_path, trouble);
+		og_say("GPU work is being dropped, since no otelgpu agent takes it at %s (%s); tracing resumes when one does", address.sun_path, trouble);
 		complained = true;
 	}
 	return link_fd >= 0;
 }
 
 void og_link_close(void) {
-	if (capture_failure && link_fd < 0) say("not traced: %s", capture_failure);
-	if (dropped) say("GPU operations dropped: %" PRIu64 ", since no otelgpu agent took them at %s (%s)", dropped, address.sun_path, trouble);
+	if (capture_failure && link_fd < 0) og_say("not traced: %s", capture_failure);
+	if (dropped) og_say("GPU operations dropped: %" PRIu64 ", since no otelgpu agent took them at %s (%s)", dropped, address.sun_path, trouble);
 	og_link_forget();
 }

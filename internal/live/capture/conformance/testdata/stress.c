@@ -1,7 +1,7 @@
 // Works the core and our NVTX client from many short-lived threads, through every
 // turn of the life cycle, and saves the stream of each session. It is linked with
 // a library that uses NVIDIA's NVTX client.
-#include "core.h"
+#include "base.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -10,6 +10,9 @@
 
 #include "client.h"
 #include "cudasim.h"
+#include "early.h"
+#include "log.h"
+#include "ranges.h"
 
 void use_everything(void), use_a_thread(void), register_strings(int count);
 
@@ -105,7 +108,7 @@ int main(int argc, char **argv) {
 	for (uintptr_t i = 0; i < LINES; i++) must(!pthread_create(&lines[i], NULL, start_threads, (void *)i));
 	for (int session = 1; session <= SESSIONS; session++) {
 		uint64_t early = og_client_push(0, "early", 5, (struct og_client_details){0});
-		must((out = fopen(argv[session], "wb")) && og_start(&error));
+		must((out = fopen(argv[session], "wb")) && og_start((struct og_options){0}, &error));
 		og_ranges_catch_up();
 		og_client_pop(early);
 		read_while_threads_come_and_go();
@@ -123,7 +126,7 @@ int main(int argc, char **argv) {
 	for (int i = 0; i < LINES; i++) pthread_join(lines[i], NULL);
 
 	// The process ends while CUPTI's worker is still returning buffers.
-	must(og_start(&error));
+	must(og_start((struct og_options){0}, &error));
 	cudasim_bulk(&(cudasim_op){.name = "last"}, 5000, 0);
 	return 0;
 }

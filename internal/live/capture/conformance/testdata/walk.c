@@ -1,10 +1,15 @@
 // Fills buffers through NVIDIA's own structs, has the core walk them with a real
 // libcupti, and saves the stream. The build names the structs that vary.
-#include "core.h"
+#include "base.h"
 
 #include <cupti.h>
 #include <dlfcn.h>
 #include <stdio.h>
+
+#include "buffers.h"
+#include "calls.h"
+#include "clock.h"
+#include "round.h"
 
 static uint8_t *buffer;
 static size_t size, valid;
@@ -32,6 +37,12 @@ static void add_records(uint64_t now) {
 	ADD(API, RUNTIME, .cbid = CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_ptsz_v7000, TIMES(0, 1), .threadId = 31, .correlationId = 1);
 	ADD(API, DRIVER, .cbid = CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2_ptsz, TIMES(2, 3), .threadId = 32, .correlationId = 2, .returnValue = 700);
 	ADD(API, RUNTIME, .cbid = 99999, TIMES(4, 5), .threadId = 33, .correlationId = 3);
+	// These are muted, by the names that this library gives them.
+	ADD(ExternalCorrelation, EXTERNAL_CORRELATION, .externalKind = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2, .externalId = 1, .correlationId = 90);
+	ADD(API, RUNTIME, .cbid = CUPTI_RUNTIME_TRACE_CBID_cudaEventQuery_v3020, TIMES(5, 6), .correlationId = 90);
+	ADD(API, RUNTIME, .cbid = CUPTI_RUNTIME_TRACE_CBID_cudaStreamQuery_ptsz_v7000, TIMES(5, 6), .correlationId = 91);
+	ADD(API, RUNTIME, .cbid = CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v2_ptsz_v11030, TIMES(5, 6), .correlationId = 92);
+	ADD(API, DRIVER, .cbid = CUPTI_DRIVER_TRACE_CBID_cuStreamGetCaptureInfo_v2, TIMES(5, 6), .correlationId = 93);
 	ADD(API, INTERNAL_LAUNCH_API, TIMES(6, 7), .threadId = 34, .correlationId = 4);
 	ADD_VERSIONED(KERNEL_RECORD, CONCURRENT_KERNEL, TIMES(10, 11), .name = "_Z4gemmPf", .deviceId = 1, .contextId = 99, .streamId = 7, .correlationId = 1,
 	              .gridX = 2, .gridY = 3, .gridZ = 4, .blockX = 5, .blockY = 6, .blockZ = 8, .registersPerThread = 40,
@@ -71,10 +82,11 @@ int main(int argc, char **argv) {
 #define FIND(name, parameters) *(void **)&og_api.name = dlsym(library, #name);
 	OG_CUPTI_FUNCTIONS(FIND)
 
+	og_calls_init();
 	og_round_reset();
 	og_buffers_discard_from(INT64_MAX);
-	add_records((uint64_t)og_cupti_time());
-	og_round_begin(0, false);
+	add_records((uint64_t)og_time());
+	og_round_begin(0, 0);
 	const uint8_t *chunk;
 	for (size_t length; (length = og_next(&chunk));) fwrite(chunk, 1, length, out);
 	return fclose(out);
