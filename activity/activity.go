@@ -158,4 +158,19 @@ type Loss struct {
 	// Detail tells a person what the reason alone does not, such as the name of a
 	// kernel that is stuck. It is usually empty, and may hold any bytes.
 	Detail string
+
+	// Unit says what Count counts. The reasons of our own sources imply theirs.
+	Unit LossUnit
 }
+
+// A LossUnit says what a [Loss] counts.
+type LossUnit uint8
+
+// The units of a loss.
+const (
+	// LostRecords are events of any kind. They show among a mapper's anomalies alone.
+	LostRecords LossUnit = iota
+	// LostOperations are kernels, copies, memsets and graphs. A mapper also counts
+	// them as seen and dropped.
+	LostOperations
+)

@@ -2,8 +2,10 @@ package otelgpu
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -21,6 +23,8 @@ var errNoWork = errors.New("scopes ran, but CUPTI reported no GPU work in this p
 // A captureSource maps what CUPTI and NVTX report.
 type captureSource struct {
 	*cupti.Source
+
+	published atomic.Pointer[spanmap.Stats]
 
 	mu        sync.Mutex // never held while CUPTI is called
 	mapper    *spanmap.Mapper
@@ -53,6 +57,7 @@ func (c *captureSource) deliver(b *activity.Batch) {
 	}
 	c.sawScope = c.sawScope || slices.ContainsFunc(b.Ranges, func(e activity.RangeEvent) bool { return e.Scope != nil })
 	c.mapper.Add(b)
+	c.publishStats()
 }
 
 // checkpoint waits for two watermarks: one past the launches so far, which brings
@@ -75,6 +80,7 @@ func (c *captureSource) checkpoint() func() (bool, error) {
 			return false, nil
 		}
 		c.mapper.Flush()
+		c.publishStats()
 		return true, nil
 	}
 }
@@ -83,15 +89,23 @@ func (c *captureSource) finish() {
 	c.mu.Lock()
 	c.finished = true
 	c.mapper.Close()
-	silent := c.sawScope && c.mapper.Stats().Seen == 0
+	c.publishStats()
+	silent := c.sawScope && c.stats().Seen == 0
 	c.mu.Unlock()
 	if silent {
 		warn(errNoWork)
 	}
 }
 
+// publishStats must follow each call of the mapper, with mu held.
+func (c *captureSource) publishStats() { c.published.Store(new(c.mapper.Stats())) }
+
+// stats returns the account as of the last batch, so it never waits for mapping.
 func (c *captureSource) stats() spanmap.Stats {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.mapper.Stats()
+	stats := spanmap.Stats{Anomalies: map[string]uint64{}}
+	if published := c.published.Load(); published != nil {
+		stats = *published
+		stats.Anomalies = maps.Clone(stats.Anomalies)
+	}
+	return stats
 }

@@ -38,14 +38,15 @@ type SpanStats struct {
 	Queued    uint64
 }
 
-// Stats returns the account so far. It also works after Shutdown.
+// Stats returns the account so far, without waiting for work that is being mapped. It
+// also works after Shutdown.
 func (t *Tracer) Stats() Stats {
 	stats := Stats{Drops: map[string]uint64{}, Anomalies: map[string]uint64{}}
 	if t == nil || t.source == nil {
 		return stats
 	}
 	var counts anomaly.Counts
-	stats.Operations, stats.Spans, counts = t.books()
+	stats.Operations, stats.Spans, counts = t.account()
 	for reason, count := range counts {
 		if anomaly.Reason(reason).IsDrop() {
 			stats.Drops[reason] = count
@@ -56,7 +57,7 @@ func (t *Tracer) Stats() Stats {
 	return stats
 }
 
-func (t *Tracer) books() (OperationStats, SpanStats, anomaly.Counts) {
+func (t *Tracer) account() (OperationStats, SpanStats, anomaly.Counts) {
 	ops, spans := t.source.stats(), t.exporter.Stats()
 	counts := anomaly.Counts(ops.Anomalies)
 	counts.Merge(spans.Anomalies)
@@ -68,7 +69,7 @@ func (t *Tracer) books() (OperationStats, SpanStats, anomaly.Counts) {
 func (t *Tracer) reportHealth() {
 	t.monitorMu.Lock()
 	defer t.monitorMu.Unlock()
-	_, spans, counts := t.books()
+	_, spans, counts := t.account()
 	t.monitor.Update(counts, spans.Delivered)
 }
 

@@ -11,25 +11,27 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 func TestOldScopesAreLetGo(t *testing.T) {
-	s := newScript(t)
+	spy := new(scopeSpy)
+	s := newScript(t, withSink(spy))
 	h := s.thread(1)
-	var first weak.Pointer[scope]
+	var first weak.Pointer[correlate.Scope]
 	var outliving uint64
 	for at := int64(0); at < 600*sec; at += sec {
-		id := h.do(at, unsampled(1))
-		if at > 0 { // It ends after its own scope has left, which gives that one a sequel.
+		h.do(at, request(uint64(at/sec+1)))
+		if at > 0 { // It ends after its own scope has left, which gives that one a late scope.
 			h.event(activity.RangeEvent{Kind: activity.End, Time: at, ID: outliving})
 		}
 		outliving = h.event(activity.RangeEvent{Kind: activity.Start, Time: at, Name: "async"})
 		s.op(h.call("cudaGraphLaunch", at, at+us), "k", at+us, at+2*us)
 		h.pop(at + ms)
 		if s.deliver(at+sec/2, at+sec/2); at == 0 {
-			first = weak.Make(s.claimable.get(id))
+			first = weak.Make(spy.latest)
 		}
 	}
 	if runtime.GC(); first.Value() != nil {
@@ -41,7 +43,7 @@ func TestOldScopesAreLetGo(t *testing.T) {
 func TestMembersOfOldBatchesAreLetGo(t *testing.T) {
 	s := newScript(t)
 	h := s.thread(1)
-	members := make([]activity.Member, maxPastMembers/2)
+	members := make([]activity.Member, correlate.MaxRecentMembers/2)
 	members[0].SpanContext = request(1)
 	var launches []uint64
 	for at := int64(0); at < 3*sec; at += sec {
@@ -76,8 +78,8 @@ func TestCapHoldsWhateverTheSourceSends(t *testing.T) {
 			for i := range int64(500) {
 				add(h, i)
 				s.deliver(-ms, 0)
-				held := s.launches.waiting + len(s.rangeEvents) + s.unswept + s.pendingExtras
-				if held > 50 || s.pendingExtras < 0 {
+				held := s.correlator.Backlog()
+				if held > 50 || held < 0 {
 					t.Fatalf("%d events are held", held)
 				}
 			}
@@ -90,10 +92,10 @@ func TestCapHoldsWhateverTheSourceSends(t *testing.T) {
 
 func TestDevicesAreCapped(t *testing.T) {
 	s := newScript(t)
-	for i := range int64(2 * maxDevices) {
+	for i := range int64(2 * correlate.MaxDevices) {
 		s.thread(1).launch(i*us, "k", ms, 2*ms).Device = uint32(i)
 	}
-	if got := len(s.end().ofType(attr.TypeSummary)); got != maxDevices+1 {
+	if got := len(s.end().ofType(attr.TypeSummary)); got != correlate.MaxDevices+1 {
 		t.Errorf("got %d summaries", got)
 	}
 }
@@ -157,7 +159,7 @@ func TestLongTraceStateIsCutToOpenTelemetrysEntry(t *testing.T) {
 }
 
 // An agent's client can send anything. The output must still be well formed, and add up.
-func TestNonsenseKeepsTheBooks(t *testing.T) {
+func TestNonsenseStillAddsUp(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, random *rand.Rand) {
 		s := newScript(t, WithDetail(Detail(random.IntN(3))), WithTraceLimit(MinTraceLimit<<random.IntN(6)),
 			WithRateLimit(1<<random.IntN(12)), withMaxPending(8<<random.IntN(8)),
@@ -218,10 +220,10 @@ func TestRoundAfterAStallIsNotForced(t *testing.T) {
 	s.deliver(0, 0)
 	h.do(ms, request(1))
 	h.launch(ms, "k", 2*ms, 3*ms)
-	s.deliver(0, 2*maxWait) // the first batch of the round
+	s.deliver(0, 2*correlate.MaxWait) // the first batch of the round
 	h.launch(2*ms, "k", 3*ms, 4*ms)
 	h.pop(3 * ms)
-	s.deliver(2*maxWait-20*ms, 2*maxWait)
+	s.deliver(2*correlate.MaxWait-20*ms, 2*correlate.MaxWait)
 	s.end()
 	s.wantAnomalies(anomaly.Counts{})
 }

@@ -6,6 +6,10 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
+	"github.com/otelgpu/go-otelgpu/internal/spanattr"
 )
 
 // Budgets are kept in bytes, and no span costs less than spanCost. So one figure
@@ -15,18 +19,19 @@ const (
 	spanBytes   = 900 // an upper estimate of a span, less the text that the program chose
 	eventBytes  = 120
 	linkBytes   = 140
-	summaryCost = spanBytes + shownKernels*maxShortNameBytes + shownBlockers*linkBytes
+	summaryCost = spanBytes + spanattr.ShownKernels*correlate.MaxShortNameBytes + spanattr.ShownBlockers*linkBytes
 
 	trackedTraces = 1 << 15
 	ledgerLife    = int64(10 * time.Minute)
 
-	// Bare totals may run this many seconds ahead of the rate limit, so that a
+	// Summaries and totals may run this many seconds ahead of the rate limit, so that a
 	// burst of requests loses detail and nothing else.
 	maxDebtSeconds = 10
 )
 
-func (it *item) cost() int {
-	return max(spanCost, spanBytes+len(it.label.name)+len(it.label.detail)+attributeBytes(it.Attributes))
+// costOf returns the cost of a span with a name, and the attributes that the source gave it.
+func costOf(name *correlate.Name, attributes []attribute.KeyValue) int {
+	return max(spanCost, spanBytes+len(name.Text)+len(name.Full)+len(name.Domain)+attributeBytes(attributes))
 }
 
 func attributeBytes(attributes []attribute.KeyValue) (bytes int) {
@@ -40,94 +45,98 @@ func attributeBytes(attributes []attribute.KeyValue) (bytes int) {
 	return bytes
 }
 
-// A ledger records what one trace has had from this process.
-type ledger struct {
-	spent   int
-	rolling *rolling
+// A traceLedger records what this process has added to one trace.
+type traceLedger struct {
+	spent  int
+	rollup *rollup // what waits to be added, if anything
 }
 
-// budgeter holds DetailAuto to its limits.
-type budgeter struct {
-	ledgers     cache[trace.TraceID, ledger]
+// A budget holds DetailAuto to the trace limit and the rate limit.
+type budget struct {
+	applies               bool // the other levels have no limits
+	traceLimit, rateLimit int
+	progress              correlate.Progress
+
+	ledgers     bounded.Cache[trace.TraceID, traceLedger]
 	ledgersAged int64
-	rolling     []*rolling
 
+	// The rate limit is a token bucket that holds one second's worth.
 	tokens   float64 // spans that may be written now; negative in debt
-	refilled int64
-	charged  uint64 // spans that tokens has paid for
-
-	pastBatches pastBatches
-	treePool    pool[tree]
-	choices     []choice
-	ranking     []ranked
+	refilled int64   // when tokens were last added
+	emitted  *uint64 // the writer's count of spans
+	charged  uint64  // how many of those have been taken from tokens
 }
 
-func newBudgeter(rateLimit int) budgeter {
-	return budgeter{ledgers: newCache[trace.TraceID, ledger](trackedTraces), tokens: float64(rateLimit), refilled: never}
-}
-
-func (m *Mapper) ledgerOf(id trace.TraceID) *ledger {
-	if m.now-m.ledgersAged > ledgerLife {
-		m.ledgersAged = m.now
-		m.ledgers.age()
+func newBudget(c *config, emitted *uint64) *budget {
+	return &budget{
+		applies: c.detail == DetailAuto, traceLimit: c.traceLimit, rateLimit: c.rateLimit,
+		ledgers: bounded.NewCache[trace.TraceID, traceLedger](trackedTraces),
+		tokens:  float64(c.rateLimit), refilled: math.MinInt64, emitted: emitted,
 	}
-	l := m.ledgers.get(id)
+}
+
+func (b *budget) ledgerOf(id trace.TraceID) *traceLedger {
+	if b.progress.Now-b.ledgersAged > ledgerLife {
+		b.ledgersAged = b.progress.Now
+		b.ledgers.Age()
+	}
+	l := b.ledgers.Get(id)
 	if l == nil {
-		l = new(ledger)
-		m.ledgers.put(id, l)
+		l = new(traceLedger)
+		b.ledgers.Put(id, l)
 	}
 	return l
 }
 
 // allowance returns what the next scope may spend: half of what its trace has
-// left, short of a reserve for rolling summaries.
-func (m *Mapper) allowance(l *ledger) int {
-	reserve := max(m.traceLimit/20, 2+int(opKinds)+1) * spanCost
-	left := m.traceLimit*spanCost - l.spent
+// left, short of a reserve for roll-ups.
+func (b *budget) allowance(l *traceLedger) int {
+	reserve := max(b.traceLimit/20, 2+correlate.OpKinds+1) * spanCost
+	left := b.traceLimit*spanCost - l.spent
 	return min(left/2, left-reserve)
 }
 
-func (m *Mapper) isRateLimited() bool { return m.live && m.rateLimit > 0 && m.detail == DetailAuto }
+func (b *budget) isRateLimited() bool { return b.applies && b.progress.Live && b.rateLimit > 0 }
 
 // spansLeft returns how many spans the rate limit allows now.
-func (m *Mapper) spansLeft() int {
-	if !m.isRateLimited() {
+func (b *budget) spansLeft() int {
+	if !b.isRateLimited() {
 		return math.MaxInt32
 	}
-	rate := float64(m.rateLimit)
-	m.tokens -= float64(m.spansEmitted - m.charged)
-	if m.refilled != never {
-		m.tokens = min(m.tokens+rate*time.Duration(m.now-m.refilled).Seconds(), rate)
+	rate := float64(b.rateLimit)
+	b.tokens -= float64(*b.emitted - b.charged)
+	if b.refilled != math.MinInt64 {
+		b.tokens = min(b.tokens+rate*time.Duration(b.progress.Now-b.refilled).Seconds(), rate)
 	}
-	m.charged, m.refilled = m.spansEmitted, m.now
-	return int(m.tokens)
+	b.charged, b.refilled = *b.emitted, b.progress.Now
+	return int(b.tokens)
 }
 
-func (m *Mapper) isOverdrawn() bool {
-	return m.isRateLimited() && m.spansLeft() <= -maxDebtSeconds*m.rateLimit
+func (b *budget) isOverdrawn() bool {
+	return b.isRateLimited() && b.spansLeft() <= -maxDebtSeconds*b.rateLimit
 }
 
-// A verdict says what becomes of a scope or a share.
-type verdict uint8
+// A decision says what becomes of a scope or a share.
+type decision uint8
 
 const (
-	show verdict = iota
-	roll
+	show decision = iota
+	rollUp
 	drop
 )
 
-// judge decides on spans that cannot cost less than floor. A trace's first are
-// shown if at all possible, since the rolling ones come seconds later.
-func (m *Mapper) judge(l *ledger, floor int) verdict {
+// decide says what to do with spans that cannot cost less than a minimum. A trace's
+// first spans are shown if at all possible, since a roll-up comes seconds later.
+func (b *budget) decide(l *traceLedger, minimum int) decision {
 	switch {
-	case m.detail != DetailAuto:
+	case !b.applies:
 		return show
-	case l.spent > 0 && (floor > m.allowance(l) || m.spansLeft() <= 0):
-		if l.rolling == nil && m.isOverdrawn() {
+	case l.spent > 0 && (minimum > b.allowance(l) || b.spansLeft() <= 0):
+		if l.rollup == nil && b.isOverdrawn() {
 			return drop
 		}
-		return roll
-	case m.isOverdrawn():
+		return rollUp
+	case b.isOverdrawn():
 		return drop
 	}
 	return show

@@ -65,9 +65,10 @@ func TestAQuarterOfAMillionKernels(t *testing.T) {
 		"ever new ranges":  func(i int) string { return fmt.Sprint("token ", i) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScript(t)
+			spy := new(scopeSpy)
+			s := newScript(t, withSink(spy))
 			h := s.thread(1)
-			id := h.do(0, request(1))
+			h.do(0, request(1))
 			var at, total int64
 			for i := range kernels / 10 {
 				h.push(at, rangeName(i))
@@ -80,7 +81,7 @@ func TestAQuarterOfAMillionKernels(t *testing.T) {
 					s.deliver(at, at)
 				}
 			}
-			if tree := s.claimable.get(id).tree; len(tree.items) > DefaultTraceLimit || len(tree.nodes) > 5*DefaultTraceLimit {
+			if tree := s.Mapper.spans.stateOf(spy.latest).tree; len(tree.items) > DefaultTraceLimit || len(tree.nodes) > 5*DefaultTraceLimit {
 				t.Errorf("the scope holds %d items and %d nodes", len(tree.items), len(tree.nodes))
 			}
 			h.pop(at)

@@ -1,86 +1,69 @@
 package spanmap
 
 import (
-	"fmt"
-	"slices"
-
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/spanattr"
 )
 
-const commonCacheSize, roomForOwn = 1024, 4
+const (
+	commonCacheSize = 1024
 
-// A shape is what stays the same when a model launches a kernel again, or makes a call again.
-type shape struct {
-	label  *label
-	thread int64 // of a call
+	// roomForOwn is how many attributes an operation's span adds to its common ones.
+	roomForOwn = 4
+)
 
-	device                        *description
-	grid, block                   [3]uint32
-	stream, sharedMemory, graphID uint32
-	registers                     uint16
-	method                        method
-	pageable                      bool
+// A commonKey is everything on which the common attributes of a span depend.
+type commonKey struct {
+	spec        correlate.OpSpec       // of a call, the name alone
+	description *correlate.Description // of an operation's device
+	thread      int64                  // of a call
 }
 
-// A common holds the attributes that follow from a shape, and has room after them
-// for a span's own. So a span is built in place, and they are never copied.
+// A common is a [Span.Common]. It has spare capacity for a span's own attributes, so a
+// span is built in place and the common ones are never copied.
 type common struct {
-	shape
+	key        commonKey
 	attributes []attribute.KeyValue
 }
 
-func shapeOf(it *item, device *description) shape {
-	return shape{
-		it.label, it.thread, device, it.Grid, it.Block,
-		it.Stream, it.SharedMemory, it.GraphID, it.Registers, it.method, it.Pageable,
-	}
+// A commonCache remembers the attributes that recur when a program launches a kernel
+// again, or makes a call again.
+type commonCache struct {
+	all    bounded.Cache[commonKey, common]
+	byName [1024]*common // the latest for each name, unless their serials clash
 }
 
-// fits is *s == shapeOf(it, device) for an item with the same label, without building a shape.
-func (s *shape) fits(it *item, device *description) bool {
-	return s.thread == it.thread && s.device == device && s.grid == it.Grid && s.block == it.Block &&
-		s.stream == it.Stream && s.sharedMemory == it.SharedMemory && s.graphID == it.GraphID &&
-		s.registers == it.Registers && s.method == it.method && s.pageable == it.Pageable
+func newCommonCache() *commonCache {
+	return &commonCache{all: bounded.NewCache[commonKey, common](commonCacheSize)}
 }
 
-// useCommon begins a span's attributes with those of its shape. A call has no device.
-func (w *writer) useCommon(it *item, device *description) {
-	found := it.label.lastCommon
-	if found == nil || !found.fits(it, device) {
-		s := shapeOf(it, device)
-		if found = w.commons.get(s); found == nil {
-			found = w.newCommon(s)
-		}
-		it.label.lastCommon = found
+func (c *commonCache) get(spec *correlate.OpSpec, thread int64) []attribute.KeyValue {
+	var description *correlate.Description
+	if spec.Device != nil {
+		description = spec.Device.Description()
 	}
-	w.span.Common, w.span.Attributes = slices.Clip(found.attributes), found.attributes
+	slot := &c.byName[spec.Name.Serial%uint32(len(c.byName))]
+	if found := *slot; found == nil || found.key.spec != *spec || found.key.description != description || found.key.thread != thread {
+		*slot = c.findOrAdd(commonKey{*spec, description, thread})
+	}
+	return (*slot).attributes
 }
 
-func (w *writer) newCommon(s shape) *common {
-	w.useType(s.label.kind.String())
-	w.addIfSet(attr.ThreadID, s.thread)
-	if s.label.kind.isOp() {
-		w.addLabel(s.label)
-		w.addAll(attr.OpCount.Int64(1), attr.CorrelationMethod.String(s.method.String()), attr.StreamID.Int64(int64(s.stream)))
-		w.addAll(s.device.attributes...)
-		w.addDimensions(attr.KernelGrid, s.grid)
-		w.addDimensions(attr.KernelBlock, s.block)
-		w.addIfSet(attr.KernelRegisters, int64(s.registers))
-		w.addIfSet(attr.KernelSharedMemory, int64(s.sharedMemory))
-		w.addIfSet(attr.GraphID, int64(s.graphID))
-		if s.pageable {
-			w.add(attr.MemcpyPageable.Bool(true))
-		}
+func (c *commonCache) findOrAdd(key commonKey) *common {
+	if found := c.all.Get(key); found != nil {
+		return found
 	}
-	made := &common{s, append(make([]attribute.KeyValue, 0, len(w.span.Attributes)+roomForOwn), w.span.Attributes...)}
-	w.commons.put(s, made)
+	var buffer [16]attribute.KeyValue
+	list := append(buffer[:0], attr.Type.String(spanattr.TypeOf(key.spec.Name.Kind)))
+	list = spanattr.IntIfSet(list, attr.ThreadID, key.thread)
+	if key.spec.Name.Kind.IsOp() {
+		list = spanattr.OpSpec(list, &key.spec)
+	}
+	made := &common{key, append(make([]attribute.KeyValue, 0, len(list)+roomForOwn), list...)}
+	c.all.Put(key, made)
 	return made
-}
-
-func (w *writer) addDimensions(key attribute.Key, size [3]uint32) {
-	if size != ([3]uint32{}) {
-		w.add(key.String(fmt.Sprintf("%d,%d,%d", size[0], size[1], size[2])))
-	}
 }

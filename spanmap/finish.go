@@ -6,197 +6,190 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/spanattr"
 )
 
 // maxMemberLinks bounds the root span of a batch. Members past it still link to the batch.
 const maxMemberLinks = 1024
 
-// finishScopes emits the scopes that nothing holds any more. The slowest go first,
-// so that they keep their detail when a limit is near.
-func (m *Mapper) finishScopes() {
-	owed := 0 // spans that the scopes still to come need for their bare totals
-	ready := slices.DeleteFunc(m.finishing, func(s *scope) bool {
-		s.finishing = false
-		return s.holds > 0
+// Settled emits the scopes that have finished. The slowest go first, so that they keep
+// their detail when a limit is near.
+func (k *spanSink) Settled(progress correlate.Progress, finished []*correlate.Scope) {
+	k.budget.progress = progress
+	reserved := 0 // spans that the scopes still to come need for their totals
+	for _, s := range finished {
+		switch {
+		case s.Kind == correlate.Window && k.hideUnowned:
+			k.drop(s, anomaly.Unowned)
+		case !s.Sampled:
+			k.outcomes.unsampled += s.Operations()
+		default:
+			for _, summary := range s.Summaries {
+				k.stateOf(s).content.Merge(summary.Times())
+			}
+			reserved += k.minimumSpans(s)
+			k.finishing = append(k.finishing, s)
+		}
+	}
+	slices.SortStableFunc(k.finishing, func(a, b *correlate.Scope) int {
+		return cmp.Compare(k.stateOf(b).content.Duration(), k.stateOf(a).content.Duration())
 	})
-	for _, s := range ready {
-		m.mergeLateSummaries(s)
-		for _, sum := range s.summaries {
-			s.content.merge(sum.times())
-		}
-		owed += m.bareSpans(s)
+	for _, s := range k.finishing {
+		reserved -= k.minimumSpans(s)
+		k.finish(s, reserved)
 	}
-	slices.SortStableFunc(ready, func(a, b *scope) int { return cmp.Compare(b.content.duration(), a.content.duration()) })
-	for _, s := range ready {
-		owed -= m.bareSpans(s)
-		m.finish(s, owed)
-	}
-	m.finishing = emptied(ready)
+	k.finishing = bounded.Emptied(k.finishing)
+	k.rollups.writeDue(progress.Now)
+	k.trees.trim(progress.Now)
 }
 
-func (m *Mapper) finish(s *scope, owed int) {
-	var ops uint64
-	for _, sum := range s.summaries {
-		ops += uint64(sum.ops)
-	}
-	m.metrics.countScope(s)
-	m.stats.Pending -= ops
-	switch {
-	case s.isWindow() && m.hideUnowned:
-		m.anomalies.Add(anomaly.Unowned, ops)
-	case !s.sampled:
-		m.stats.Unsampled += ops
-	case m.spend(s, owed) == drop:
-		m.anomalies.Add(anomaly.RateLimited, ops)
-	default:
-		m.stats.Represented += ops
-		if s.kind == attr.ScopeBatch {
-			m.shareOut(s)
-		}
-	}
-	if len(s.Members) > 0 {
-		m.pastBatches.add(s)
-	}
-
-	m.recycleSummaries(s.summaries...)
-	if s.tree != nil {
-		m.recycleTree(s.tree)
-	}
-	s.done, s.summaries, s.tree, s.marks = true, nil, nil, nil
+func (k *spanSink) drop(s *correlate.Scope, reason anomaly.Reason) {
+	k.outcomes.dropped += s.Operations()
+	k.anomalies.Add(reason, s.Operations())
 }
 
-// needsHead reports whether a scope has a span of its own still to write. One that
-// the program did not name is only worth writing for the sake of its content.
-func (m *Mapper) needsHead(s *scope) bool {
-	if s.head.label == nil || s.first().headWritten || m.detail == DetailSummary {
+func (k *spanSink) finish(s *correlate.Scope, reserved int) {
+	if k.emitScope(s, reserved) == drop {
+		k.drop(s, anomaly.RateLimited)
+	} else {
+		k.outcomes.represented += s.Operations()
+		if s.Kind == correlate.Batch {
+			k.emitShares(s)
+		}
+	}
+	state := k.stateOf(s)
+	if state.tree != nil {
+		k.trees.put(state.tree)
+	}
+	state.tree, state.marks = nil, markSet{}
+}
+
+// needsRange reports whether a scope's own range is still to be written. One that the
+// program did not name is only worth writing for the sake of its content.
+func (k *spanSink) needsRange(s *correlate.Scope) bool {
+	if s.Range.Name == nil || k.originState(s).rangeWritten || k.detail == DetailSummary {
 		return false
 	}
-	return s.content.valid || s.hasName()
+	return k.stateOf(s).content.Valid || s.HasName()
 }
 
-// bareSpans returns the fewest spans in which a scope adds up.
-func (m *Mapper) bareSpans(s *scope) int {
-	if !s.sampled {
-		return 0
-	}
-	count := len(s.summaries)
-	if m.needsHead(s) || count == 0 && s.markCount > 0 {
+// minimumSpans returns the fewest spans in which a scope adds up.
+func (k *spanSink) minimumSpans(s *correlate.Scope) int {
+	state := k.stateOf(s)
+	count := len(s.Summaries)
+	if k.needsRange(s) || count == 0 && state.marks.count > 0 {
 		count++
 	}
-	if s.tree != nil {
-		count += s.tree.opKindCount()
-	}
-	return count
+	return count + state.tree.minimumSpans()
 }
 
-// spend writes a sampled scope in as much detail as its trace and the rate limit allow.
-func (m *Mapper) spend(s *scope, owed int) verdict {
-	bare := m.bareSpans(s)
-	if bare == 0 && !s.content.valid {
+// emitScope writes a sampled scope in as much detail as its trace and the rate limit
+// allow, after leaving room for some reserved spans.
+func (k *spanSink) emitScope(s *correlate.Scope, reserved int) decision {
+	state, minimum := k.stateOf(s), k.minimumSpans(s)
+	if minimum == 0 && !state.content.Valid {
 		return show
 	}
-	l := s.ledger
-	if l == nil {
-		l = m.ledgerOf(s.traceID)
+	ledger := &k.originState(s).ledger
+	if !s.Standalone {
+		ledger = k.budget.ledgerOf(s.TraceID)
 	}
-	fixed := bare*spanCost + len(s.summaries)*(summaryCost-spanCost) // all but the tree
-	if m.needsHead(s) {
-		fixed += s.head.cost() - spanCost + min(len(s.Members), maxMemberLinks)*linkBytes
-	}
-	treeFloor := 0
-	if s.tree != nil {
-		treeFloor = s.tree.opKindCount() * spanCost
-		fixed -= treeFloor
+	treeMinimum := state.tree.minimumSpans() * spanCost
+	fixed := minimum*spanCost - treeMinimum + len(s.Summaries)*(summaryCost-spanCost) // all but the tree
+	if k.needsRange(s) {
+		fixed += costOf(s.Range.Name, s.Range.Attributes) - spanCost + min(len(s.Members), maxMemberLinks)*linkBytes
 	}
 
-	v := m.judge(l, fixed+treeFloor)
-	switch v {
-	case roll:
-		m.rollScope(s, l)
+	decided := k.budget.decide(ledger, fixed+treeMinimum)
+	switch decided {
+	case rollUp:
+		state.folded = true
+		k.dropMarks(state)
+		k.rollUpScope(s, ledger)
 	case drop:
-		s.folded = true
+		state.folded = true
 	case show:
-		budget := m.allowance(l) - fixed
-		if m.detail == DetailAuto && s.markBytes > budget-treeFloor {
-			m.dropMarks(s)
+		allowance := k.budget.allowance(ledger) - fixed
+		if k.detail == DetailAuto && state.marks.bytes > allowance-treeMinimum {
+			k.dropMarks(state)
 		}
-		l.spent += fixed + s.markBytes
-		if s.tree != nil {
-			byRate := min(max(m.spansLeft()-owed-bare, 0), m.traceLimit)*spanCost + treeFloor
-			l.spent += m.writeTree(s, max(min(budget-s.markBytes, byRate), treeFloor))
+		ledger.spent += fixed + state.marks.bytes
+		if state.tree != nil {
+			byRate := min(max(k.budget.spansLeft()-reserved-minimum, 0), k.budget.traceLimit)*spanCost + treeMinimum
+			ledger.spent += k.writeTree(s, max(min(allowance-state.marks.bytes, byRate), treeMinimum))
 		}
-		m.writeOutline(s)
+		k.writeRangeAndSummaries(s)
 	}
-	return v
+	return decided
 }
 
-// writeOutline writes a scope's own span and its summaries. The first of these
-// takes the marks that have found no other place.
-func (m *Mapper) writeOutline(s *scope) {
-	marks := s.takeOtherMarks()
+// writeTree writes a scope's tree within a budget, and returns what that cost.
+func (k *spanSink) writeTree(s *correlate.Scope, budget int) (cost int) {
+	state := k.stateOf(s)
+	result := k.folder.fold(state.tree, budget)
+	state.folded = result.folded
+	for i := range result.spans {
+		span := &result.spans[i]
+		parent := cmp.Or(span.parent, s.Root)
+		if span.group == nil {
+			k.writer.buildItem(&s.Destination, span.item, parent)
+		} else {
+			k.writer.buildGroup(&s.Destination, span.id, parent, span.name, span.group)
+		}
+		k.writer.writeWith(state.marks.take(span.id))
+	}
+	return result.cost
+}
+
+// writeRangeAndSummaries writes a scope's own range and its summaries. The first of
+// these takes the marks that have found no other place.
+func (k *spanSink) writeRangeAndSummaries(s *correlate.Scope) {
+	w, state, origin := k.writer, k.stateOf(s), k.originState(s)
+	marks := state.marks.takeAll()
 	switch {
-	case m.needsHead(s):
-		m.buildHead(s)
-		m.span.Events, marks = marks, nil
-		m.write()
-	case len(s.summaries) == 0 && len(marks) > 0:
-		m.build(&s.destination, m.ids.newSpan(), s.root, scopeLabel.name, attr.TypeRange, s.content)
-		m.span.Events = marks
-		m.write()
+	case k.needsRange(s):
+		w.buildScopeRange(s, state.content)
+		w.writeWith(marks)
+		origin.rangeWritten, marks = true, nil
+	case len(s.Summaries) == 0 && len(marks) > 0:
+		w.build(&s.Destination, trace.SpanID{}, s.Root, "gpu scope", attr.TypeRange, state.content)
+		w.writeWith(marks)
 	}
 
-	for _, sum := range s.summaries {
-		id, parent := m.ids.newSpan(), s.root
-		if m.detail == DetailSummary {
-			// The first summary stands in for the scope's own span.
-			if first := s.first(); s.head.label != nil && !first.headWritten {
-				id, parent, first.headWritten = s.root, s.above, true
-			} else if s.above.IsValid() {
-				parent = s.above
+	var name *correlate.Name
+	if s.HasName() {
+		name = s.Range.Name
+	}
+	cpuWait := s.CPUWait // It counts in the first summary alone.
+	for _, summary := range s.Summaries {
+		id, parent := trace.SpanID{}, s.Root
+		if k.detail == DetailSummary {
+			// The first summary stands in for the scope's own range.
+			if s.Range.Name != nil && !origin.rangeWritten {
+				id, parent, origin.rangeWritten = s.Root, s.Parent, true
+			} else if s.Parent.IsValid() {
+				parent = s.Parent
 			}
 		}
-		m.buildSummary(&s.destination, id, parent, s.kind, sum, s.cpuWait)
-		m.addScopeAttributes(s)
-		if s.origin != nil || sum.behindSweep {
-			m.add(attr.SummaryLate.Bool(true))
-		}
-		m.span.Events, marks, s.cpuWait = marks, nil, 0
-		m.write()
+		w.buildSummary(&s.Destination, id, parent, s.Kind, summary, cpuWait)
+		w.span.Attributes = spanattr.SummaryScope(w.span.Attributes, name, len(s.Members), s.Range.Attributes, s.IsLate() || summary.Late)
+		w.writeWith(marks)
+		marks, cpuWait = nil, 0
 	}
 }
 
-func (m *Mapper) buildHead(s *scope) {
-	head := s.head
-	if !head.ended { // A window is as long as its content.
-		head.Start, head.End = s.content.start, s.content.end
+// rollUpScope adds a scope to the roll-up of its trace.
+func (k *spanSink) rollUpScope(s *correlate.Scope, ledger *traceLedger) {
+	if len(s.Summaries) == 0 {
+		return
 	}
-	m.buildItem(&s.destination, &head)
-	m.add(attr.ScopeKind.String(s.kind))
-	if len(s.Members) > 0 {
-		m.add(attr.BatchSize.Int(len(s.Members)))
+	parent := s.Parent
+	if k.originState(s).rangeWritten {
+		parent = s.Root
 	}
-	for _, member := range s.Members {
-		if sc := member.SpanContext; isSampled(sc) && len(m.span.Links) < maxMemberLinks {
-			m.span.Links = append(m.span.Links, trace.Link{SpanContext: sc})
-		}
-	}
-	m.span.Essential = true
-	s.first().headWritten = true
-}
-
-// addScopeAttributes lets a summary be queried with no look at its parent.
-func (m *Mapper) addScopeAttributes(s *scope) {
-	if s.hasName() {
-		m.add(attr.ScopeName.String(cleanText(s.head.label.name, maxShortNameBytes)))
-	}
-	if len(s.Members) > 0 {
-		m.add(attr.BatchSize.Int(len(s.Members)))
-	}
-	for _, a := range s.head.Attributes {
-		if a.Key == attr.Step {
-			m.add(a)
-		}
-	}
+	k.rollups.of(ledger, &s.Destination, k.budget.progress.Now).addScope(s, parent, k.stateOf(s).tree)
 }

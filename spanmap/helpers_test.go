@@ -15,6 +15,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
+	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
@@ -27,6 +29,18 @@ const (
 )
 
 func withMaxPending(events int) Option { return option(func(c *config) { c.maxPending = events }) }
+
+func withSink(sink correlate.Sink) Option { return mapperhook.WithSink(sink).(Option) }
+
+// A scopeSpy notes the scope of the latest operation.
+type scopeSpy struct{ latest *correlate.Scope }
+
+func (s *scopeSpy) Operation(op *correlate.Operation)            { s.latest = op.Owner.Scope }
+func (*scopeSpy) Call(*correlate.Call)                           {}
+func (*scopeSpy) Range(*correlate.Range)                         {}
+func (*scopeSpy) Mark(*correlate.Mark)                           {}
+func (*scopeSpy) Allocation(*correlate.Allocation)               {}
+func (*scopeSpy) Settled(correlate.Progress, []*correlate.Scope) {}
 
 // request returns the context of an application's span, whose ids both spell n.
 func request(n uint64) trace.SpanContext {
@@ -49,6 +63,7 @@ func requestOf(id trace.SpanID) uint64 {
 // A script feeds a mapper by hand, and keeps its spans. Its times count from epoch.
 type script struct {
 	*Mapper
+	detail Detail
 	t      testing.TB
 	batch  activity.Batch
 	lastID uint64
@@ -58,6 +73,7 @@ type script struct {
 func newScript(t testing.TB, options ...Option) *script {
 	s := &script{t: t}
 	s.Mapper = New(s.spans.keep, append([]Option{WithSeed([]byte("test"))}, options...)...)
+	s.detail = s.Mapper.spans.detail
 	return s
 }
 
@@ -295,7 +311,7 @@ func validate(all spans, stats Stats, detail Detail) (faults []string) {
 		}
 	}
 	if stats.Pending != 0 || stats.Seen != stats.Represented+stats.Unsampled+stats.Dropped || stats.Spans != uint64(len(all)) {
-		faultf("the books do not balance for %d spans: %+v", len(all), stats)
+		faultf("the counts do not add up for %d spans: %+v", len(all), stats)
 	}
 	if counted := all.sum(attr.SummaryOpCount); counted != int64(stats.Represented) {
 		faultf("summaries count %d operations of %d", counted, stats.Represented)

@@ -17,7 +17,7 @@ func TestSpansLeaveWhenTheWatermarkPassesTheirWork(t *testing.T) {
 	if s.deliver(30*ms, 50*ms); len(s.spans) != 0 || s.Stats().Pending != 1 {
 		t.Errorf("blocked time cannot be known yet, but got:\n%s", s.spans)
 	}
-	if s.deliver(40*ms+skew, 70*ms); len(s.spans) != 2 {
+	if s.deliver(40*ms+5*ms, 70*ms); len(s.spans) != 2 {
 		t.Errorf("got:\n%s", s.spans)
 	}
 }
@@ -48,14 +48,14 @@ func TestGraphNodesAfterTheirScopeGetAFurtherSummary(t *testing.T) {
 
 func TestBufferHeldBackPastTheForcedWatermark(t *testing.T) {
 	for name, c := range map[string]struct {
-		wait    int64
-		options []Option
+		wait       int64
+		maxPending int
 	}{
-		"after a minute": {wait: 70 * sec},
-		"at the cap":     {wait: 5 * sec, options: []Option{withMaxPending(20)}},
+		"after a minute": {wait: 70 * sec, maxPending: 1 << 19},
+		"at the cap":     {wait: 5 * sec, maxPending: 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScript(t, c.options...)
+			s := newScript(t, withMaxPending(c.maxPending))
 			h := s.thread(1)
 			h.do(ms, request(1))
 			h.push(2*ms, "outer")
@@ -71,8 +71,8 @@ func TestBufferHeldBackPastTheForcedWatermark(t *testing.T) {
 				h.launch(at+us, "other", at+10*us, at+20*us).Device = 1
 				h.pop(at + 30*us)
 				s.deliver(0, at+ms)
-				if s.backlog() > s.maxPending {
-					t.Fatalf("%d events are pending", s.backlog())
+				if s.correlator.Backlog() > c.maxPending {
+					t.Fatalf("%d events are pending", s.correlator.Backlog())
 				}
 			}
 			if len(s.spans.in(request(2))) == 0 {
@@ -171,21 +171,4 @@ func TestOddTimestamps(t *testing.T) {
 		t.Errorf("got %+v and %+v", summary, s.Stats())
 	}
 	s.wantAnomalies(anomaly.Counts{"bad_timestamps": 5, "before_launch": 1, "theirs": 5})
-}
-
-func TestLaunchesAreForgotten(t *testing.T) {
-	s := newScript(t)
-	h := s.thread(1)
-	for i := range int64(maxLingering + 1000) {
-		h.launch(i*10*us, "k", i*10*us+us, i*10*us+2*us)
-		h.call("cudaGetDevice", i*10*us+2*us, i*10*us+3*us)
-		h.call("cudaGraphLaunch", i*10*us+3*us, i*10*us+4*us)
-	}
-	kept := func() int { return int(s.launches.tail-s.launches.head) + len(s.lingering.byID) }
-	if s.deliver(sec, sec); kept() != maxLingering {
-		t.Errorf("%d launches are kept, want only the latest %d graph launches", kept(), maxLingering)
-	}
-	if s.deliver(200*sec, 200*sec); kept() != 0 || len(s.threads) != 0 {
-		t.Errorf("%d launches and %d threads are kept for good", kept(), len(s.threads))
-	}
 }

@@ -3,65 +3,59 @@ package spanmap
 import (
 	"context"
 	"errors"
-	"slices"
+	"math"
 	"time"
-	"unique"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/spanattr"
 )
 
 const (
-	// With eight devices this stays under the SDK's default limit of 2,000 series.
-	maxMetricNames = 200
+	publishPeriod = int64(time.Second)
 
 	// One launch in this many is sampled. It is prime, to stay out of step with a model's layers.
 	delaySampling = 61
 )
 
-// metrics covers all work, whatever is sampled or folded. A call into the SDK costs
-// as much as mapping a kernel, so counts gather here and go out once a second.
-// Its methods do nothing on nil.
-type metrics struct {
+// A metricSink counts all work, whatever is sampled or folded. A call into the SDK costs
+// as much as mapping a kernel, so counts gather here and are published once a second.
+type metricSink struct {
 	opCount, opTime, copySize, allocated, freed, scopeTime metric.Int64Counter
 	scopeDuration, scopeBlocked, launchDelay               metric.Float64Histogram
 
-	names    map[unique.Handle[string]]bool
-	series   map[seriesKey]*series
-	changed  []*series
-	devices  []*deviceSeries // by device index
-	launches uint64
+	devices   []*deviceMetrics // by device index; nil for one with no work
+	quota     seriesQuota
+	launches  uint64
+	now       int64
+	published int64
 }
 
-type seriesKey struct {
-	name   unique.Handle[string]
-	kind   kind
-	device *device
+// deviceMetrics holds what has gathered for one device since it was last published.
+type deviceMetrics struct {
+	device *correlate.Device
+	ops    *opSeriesSet
+
+	allocated, freed    int64
+	busy, blocked, idle int64
+
+	// These follow from the description, and change when the source gives another.
+	description                              *correlate.Description
+	recordOptions                            []metric.RecordOption
+	options                                  []metric.AddOption
+	busyOptions, blockedOptions, idleOptions []metric.AddOption
 }
 
-// A series gathers the operations with one name on one device.
-type series struct {
-	op, copy           []metric.AddOption
-	count, time, bytes int64
-}
-
-type deviceSeries struct {
-	record                      []metric.RecordOption
-	memory, busy, blocked, idle counted
-	freed                       int64
-}
-
-type counted struct {
-	options []metric.AddOption
-	value   int64
-}
-
-func newMetrics(provider metric.MeterProvider) *metrics {
+// newMetricSink returns nil if there is no provider, or it does not work.
+func newMetricSink(provider metric.MeterProvider) *metricSink {
+	if provider == nil {
+		return nil
+	}
 	meter := provider.Meter(attr.Scope)
 	var errs []error
 	counter := func(name, unit, description string) metric.Int64Counter {
@@ -75,7 +69,7 @@ func newMetrics(provider metric.MeterProvider) *metrics {
 		errs = append(errs, err)
 		return h
 	}
-	ms := &metrics{
+	m := &metricSink{
 		opCount:       counter(attr.MetricOpCount, "{operation}", "GPU operations."),
 		opTime:        counter(attr.MetricOpTime, "ns", "Device time of GPU operations."),
 		copySize:      counter(attr.MetricCopySize, "By", "Bytes copied."),
@@ -85,155 +79,130 @@ func newMetrics(provider metric.MeterProvider) *metrics {
 		scopeDuration: histogram(attr.MetricScopeDuration, "Time from a scope's first launch to the end of its last operation."),
 		scopeBlocked:  histogram(attr.MetricScopeBlocked, "Time that a scope waited while another trace's work ran."),
 		launchDelay:   histogram(attr.MetricLaunchDelay, "Time from a launch to the start of its operation, sampled."),
-		names:         map[unique.Handle[string]]bool{},
-		series:        map[seriesKey]*series{},
+		published:     math.MinInt64,
 	}
 	if err := errors.Join(errs...); err != nil {
 		otel.Handle(err)
 		return nil
 	}
-	return ms
+	return m
 }
 
-func withAttributes(d *device, more ...attribute.KeyValue) []metric.AddOption {
-	return []metric.AddOption{metric.WithAttributeSet(attribute.NewSet(slices.Concat(d.attributes, more)...))}
+func (m *metricSink) of(device *correlate.Device) *deviceMetrics {
+	for len(m.devices) <= device.Index {
+		m.devices = append(m.devices, nil)
+	}
+	if m.devices[device.Index] == nil {
+		m.devices[device.Index] = &deviceMetrics{device: device, ops: newOpSeriesSet(&m.quota)}
+	}
+	return m.devices[device.Index]
 }
 
-// slot returns a device's place in a slice that grows to fit.
-func slot[T any](byDevice *[]*T, d *device) **T {
-	for len(*byDevice) <= d.index {
-		*byDevice = append(*byDevice, nil)
-	}
-	return &(*byDevice)[d.index]
+func (d *deviceMetrics) withAttributes(more ...attribute.KeyValue) []metric.AddOption {
+	return []metric.AddOption{metric.WithAttributeSet(attribute.NewSet(spanattr.Device(more, d.device)...))}
 }
 
-func (ms *metrics) ofDevice(d *device) *deviceSeries {
-	s := slot(&ms.devices, d)
-	if *s == nil {
-		state := func(name string) counted { return counted{options: withAttributes(d, attr.ScopeState.String(name))} }
-		*s = &deviceSeries{
-			record: []metric.RecordOption{metric.WithAttributes(d.attributes...)},
-			memory: counted{options: withAttributes(d)},
-			busy:   state("busy"), blocked: state("blocked"), idle: state("idle"),
-		}
-	}
-	return *s
-}
-
-func (ms *metrics) ofLabel(l *label, d *device) *series {
-	known := slot(&l.series, d)
-	if *known != nil {
-		return *known
-	}
-	key := seriesKey{l.family, l.kind, d}
-	if l.kind == kind(activity.Kernel) && !ms.names[l.family] {
-		if len(ms.names) < maxMetricNames {
-			ms.names[l.family] = true
-		} else {
-			key.name = unique.Make("other kernels")
-		}
-	}
-	if ms.series[key] == nil {
-		s := &series{op: withAttributes(d, attr.Type.String(l.kind.String()), attr.OpName.String(key.name.Value()))}
-		if l.kind == kind(activity.Memcpy) {
-			s.copy = withAttributes(d, attr.MemcpyDirection.String(l.direction.String()))
-		}
-		ms.series[key] = s
-	}
-	*known = ms.series[key]
-	return *known
-}
-
-func (ms *metrics) countOp(it *item, sum *summary) {
-	if ms == nil {
+// refresh must be called before the options are used.
+func (d *deviceMetrics) refresh() {
+	if d.description == d.device.Description() {
 		return
 	}
-	s := ms.ofLabel(it.label, sum.device)
-	if s.count == 0 {
-		ms.changed = append(ms.changed, s)
-	}
-	s.count++
-	s.time += it.duration()
-	s.bytes += int64(it.Bytes)
-
-	if it.launched {
-		if ms.launches%delaySampling == 0 {
-			ms.launchDelay.Record(exemplarContext(sum.scope), seconds(max(it.delay, 0)), ms.ofDevice(sum.device).record...)
-		}
-		ms.launches++
-	}
+	d.description, d.options = d.device.Description(), d.withAttributes()
+	d.recordOptions = []metric.RecordOption{metric.WithAttributes(spanattr.Device(nil, d.device)...)}
+	d.busyOptions = d.withAttributes(attr.ScopeState.String("busy"))
+	d.blockedOptions = d.withAttributes(attr.ScopeState.String("blocked"))
+	d.idleOptions = d.withAttributes(attr.ScopeState.String("idle"))
 }
 
-func (ms *metrics) countAllocation(a *activity.Allocation, d *device) {
-	switch {
-	case ms == nil:
-	case a.Bytes < 0:
-		ms.ofDevice(d).freed -= a.Bytes
-	default:
-		ms.ofDevice(d).memory.value += a.Bytes
-	}
-}
-
-func (ms *metrics) countScope(s *scope) {
-	if ms == nil {
+func (m *metricSink) Operation(op *correlate.Operation) {
+	d := m.of(op.Device)
+	d.ops.add(op.Name, op.Duration(), int64(op.Bytes))
+	if op.Launch == nil {
 		return
 	}
-	for _, sum := range s.summaries {
-		if sum.ops == 0 {
-			continue
+	if m.launches%delaySampling == 0 {
+		d.refresh()
+		m.launchDelay.Record(exemplarContext(op.Owner.Scope), seconds(max(op.Start-op.Launch.Start, 0)), d.recordOptions...)
+	}
+	m.launches++
+}
+
+func (m *metricSink) Allocation(a *correlate.Allocation) {
+	if a.Bytes < 0 {
+		m.of(a.Device).freed -= a.Bytes
+	} else {
+		m.of(a.Device).allocated += a.Bytes
+	}
+}
+
+func (*metricSink) Call(*correlate.Call)   {}
+func (*metricSink) Range(*correlate.Range) {}
+func (*metricSink) Mark(*correlate.Mark)   {}
+
+func (m *metricSink) Settled(progress correlate.Progress, finished []*correlate.Scope) {
+	for _, s := range finished {
+		for _, summary := range s.Summaries {
+			if summary.Ops == 0 {
+				continue
+			}
+			d, ctx := m.of(summary.Device), exemplarContext(s)
+			d.refresh()
+			d.busy += summary.Busy
+			d.blocked += summary.Blocked
+			d.idle += summary.Idle()
+			m.scopeDuration.Record(ctx, seconds(summary.OpTimes.Duration()), d.recordOptions...)
+			m.scopeBlocked.Record(ctx, seconds(summary.Blocked), d.recordOptions...)
 		}
-		d := ms.ofDevice(sum.device)
-		d.busy.value += sum.busy
-		d.blocked.value += sum.blocked
-		d.idle.value += sum.idle()
-		ctx := exemplarContext(s)
-		ms.scopeDuration.Record(ctx, seconds(sum.span.duration()), d.record...)
-		ms.scopeBlocked.Record(ctx, seconds(sum.blocked), d.record...)
+	}
+	if m.now = progress.Settled; m.now >= m.published+publishPeriod {
+		m.published = m.now
+		m.publish()
 	}
 }
 
 // exemplarContext lets the SDK attach the scope's trace to a measurement.
-func exemplarContext(s *scope) context.Context {
-	if !s.sampled {
+func exemplarContext(s *correlate.Scope) context.Context {
+	if !s.Sampled {
 		return context.Background()
 	}
-	if s.exemplar == nil {
-		s.exemplar = trace.ContextWithSpanContext(context.Background(), s.linkTarget())
-	}
-	return s.exemplar
+	return trace.ContextWithSpanContext(context.Background(), s.LinkTarget())
 }
 
 func seconds(ns int64) float64 { return time.Duration(ns).Seconds() }
 
-func (ms *metrics) publish() {
-	if ms == nil {
-		return
-	}
+func (m *metricSink) publish() {
 	ctx := context.Background()
-	for _, s := range ms.changed {
-		ms.opCount.Add(ctx, s.count, s.op...)
-		ms.opTime.Add(ctx, s.time, s.op...)
-		if s.copy != nil {
-			ms.copySize.Add(ctx, s.bytes, s.copy...)
-		}
-		s.count, s.time, s.bytes = 0, 0, 0
-	}
-	ms.changed = ms.changed[:0]
-
-	for _, d := range ms.devices {
+	for _, d := range m.devices {
 		if d == nil {
 			continue
 		}
-		if d.memory.value > 0 || d.freed > 0 {
-			ms.allocated.Add(ctx, d.memory.value, d.memory.options...)
-			ms.freed.Add(ctx, d.freed, d.memory.options...)
-			d.memory.value, d.freed = 0, 0
+		d.refresh()
+		d.ops.drain(m.now, func(s *opSeries) { m.publishSeries(ctx, d, s) })
+		if d.allocated > 0 || d.freed > 0 {
+			m.allocated.Add(ctx, d.allocated, d.options...)
+			m.freed.Add(ctx, d.freed, d.options...)
 		}
-		if d.busy.value > 0 || d.blocked.value > 0 || d.idle.value > 0 {
-			for _, state := range [...]*counted{&d.busy, &d.blocked, &d.idle} {
-				ms.scopeTime.Add(ctx, state.value, state.options...)
-				state.value = 0
-			}
+		if d.busy > 0 || d.blocked > 0 || d.idle > 0 {
+			m.scopeTime.Add(ctx, d.busy, d.busyOptions...)
+			m.scopeTime.Add(ctx, d.blocked, d.blockedOptions...)
+			m.scopeTime.Add(ctx, d.idle, d.idleOptions...)
 		}
+		d.allocated, d.freed, d.busy, d.blocked, d.idle = 0, 0, 0, 0, 0
+	}
+}
+
+func (m *metricSink) publishSeries(ctx context.Context, d *deviceMetrics, s *opSeries) {
+	isCopy := s.name.Kind == correlate.KindMemcpy
+	if s.description != d.description {
+		s.description = d.description
+		s.options = d.withAttributes(attr.Type.String(spanattr.TypeOf(s.name.Kind)), attr.OpName.String(s.name.Text))
+		if isCopy {
+			s.copyOptions = d.withAttributes(attr.MemcpyDirection.String(s.name.Direction.String()))
+		}
+	}
+	m.opCount.Add(ctx, s.count, s.options...)
+	m.opTime.Add(ctx, s.time, s.options...)
+	if isCopy {
+		m.copySize.Add(ctx, s.bytes, s.copyOptions...)
 	}
 }

@@ -80,7 +80,7 @@ func TestMetricsCoverAllWork(t *testing.T) {
 }
 
 func TestMetricNamesAreCapped(t *testing.T) {
-	const names = 3 * labelCacheSize
+	const names = 3 * 4096
 	s, collect := meteredScript(t)
 	h := s.thread(1)
 	for i := range int64(names + 1) {
@@ -88,7 +88,7 @@ func TestMetricNamesAreCapped(t *testing.T) {
 	}
 	s.end()
 	counts := sumsBy(collect(attr.MetricOpCount), attr.OpName)
-	if len(counts) != maxMetricNames+1 || counts["k0"] != 2 || counts["other kernels"] != names-maxMetricNames {
+	if len(counts) != maxFirstNames+1 || counts["k0"] != 2 || counts["other kernels"] != names-maxFirstNames {
 		t.Errorf("got %d names, with %d of the first and %d others", len(counts), counts["k0"], counts["other kernels"])
 	}
 }

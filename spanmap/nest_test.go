@@ -297,25 +297,6 @@ func TestLongRangesLeaveInSegments(t *testing.T) {
 	}
 }
 
-func TestRangesThatNeverEndAreBounded(t *testing.T) {
-	s := newScript(t)
-	h := s.thread(1)
-	for i := range int64(maxStarted + 1) {
-		h.event(activity.RangeEvent{Kind: activity.Start, Time: i, Name: "lost"})
-	}
-	for i := range int64(2 * maxDepth) {
-		h.push(ms+i*us, rangename.Format("leak", activity.Member{SpanContext: request(uint64(i + 1))}))
-	}
-	h.launch(10*ms, "k", 11*ms, 12*ms)
-	s.deliver(sec, sec)
-	if depth, started := len(s.threads[1].stack), len(s.started); depth > maxDepth || started > maxStarted {
-		t.Errorf("%d pushed and %d started ranges are open", depth, started)
-	}
-	if got := s.end().named("k").only(t).TraceID; got != request(2*maxDepth).TraceID() {
-		t.Errorf("the kernel is in trace %s, not the latest request's", got)
-	}
-}
-
 func TestMarks(t *testing.T) {
 	s := newScript(t)
 	h := s.thread(1)

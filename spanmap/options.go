@@ -7,6 +7,9 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
+	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
 )
 
 // Detail says how much of a scope's work gets spans.
@@ -30,6 +33,14 @@ func (d Detail) String() string {
 		return fmt.Sprintf("Detail(%d)", d)
 	}
 	return detailNames[d]
+}
+
+// MarshalText returns what String does, or an error if d is none of the levels.
+func (d Detail) MarshalText() ([]byte, error) {
+	if int(d) >= len(detailNames) {
+		return nil, fmt.Errorf("detail %d is none of auto, all and summary", d)
+	}
+	return []byte(detailNames[d]), nil
 }
 
 // UnmarshalText reads what String returns.
@@ -63,6 +74,7 @@ type config struct {
 	meters         metric.MeterProvider
 	hideUnowned    bool
 	guessByProcess bool
+	sinks          []correlate.Sink // beside the mapper's own
 }
 
 // An Option configures a [Mapper].
@@ -121,4 +133,10 @@ func WithoutImplicitScopes() Option {
 // scope that is open in the process, if there is just one. That is a guess.
 func WithProcessAttribution() Option {
 	return option(func(c *config) { c.guessByProcess = true })
+}
+
+func init() {
+	mapperhook.WithSink = func(sink correlate.Sink) any {
+		return option(func(c *config) { c.sinks = append(c.sinks, sink) })
+	}
 }

@@ -3,6 +3,7 @@ package spanmap
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -146,7 +147,7 @@ func (w *world) model(of scopeOnDevice) (start, end int64, parts map[attribute.K
 			others = append(others, op)
 		}
 	}
-	start, end = forever, never
+	start, end = math.MaxInt64, math.MinInt64
 	for _, op := range mine {
 		start, end = min(start, op.call.Start, op.Start), max(end, op.End)
 	}
@@ -262,7 +263,7 @@ func TestAnyBudgetHoldsAndAddsUp(t *testing.T) {
 }
 
 // A source that breaks its promise, or a tiny memory cap, may cost owners. It must
-// never give a wrong one, or unbalance the books.
+// never give a wrong one, or spoil the counts.
 func TestStragglersAreNeverMisplaced(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, random *rand.Rand) {
 		w := newWorld(t, random, WithDetail(Detail(random.IntN(3))), WithTraceLimit(MinTraceLimit<<random.IntN(8)), withMaxPending(5+random.IntN(100)))

@@ -6,39 +6,22 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
-const (
-	maxWeight      = 1 << 40 // keeps the sum of all weights within 64 bits
-	maxPastMembers = 1 << 16
-)
+const maxWeight = 1 << 40 // keeps the sum of all weights within 64 bits
 
-// pastBatches keeps the members of finished batches, for their stragglers' shares.
-type pastBatches struct {
-	scopes  []*scope // oldest first
-	members int
-}
-
-func (p *pastBatches) add(s *scope) {
-	p.scopes, p.members = append(p.scopes, s), p.members+len(s.Members)
-	for p.members > maxPastMembers {
-		p.members -= len(p.scopes[0].Members)
-		p.scopes[0].Members = nil
-		p.scopes[0], p.scopes = nil, p.scopes[1:]
-	}
-}
-
-// A share is one request's part of a batch, or of several once it is rolling.
+// A share is one request's part of a batch, or of several batches in a roll-up.
 type share struct {
 	parent     trace.SpanID
-	span       extent
+	times      correlate.Interval
 	batches    int64
 	time, busy int64 // the member's part, and the whole
 	weight     int64
 
-	// Of the batch that gave it most time.
+	// These are of the batch that gave it most time.
 	most  int64
 	size  int
 	batch trace.SpanContext
@@ -49,7 +32,7 @@ func (s *share) merge(other *share) {
 		*s = *other
 		return
 	}
-	s.span.merge(other.span)
+	s.times.Merge(other.times)
 	s.batches += other.batches
 	s.time += other.time
 	s.busy += other.busy
@@ -61,18 +44,18 @@ func (s *share) merge(other *share) {
 
 func weightOf(member *activity.Member) uint64 { return min(max(member.Weight, 1), maxWeight) }
 
-// shareOut gives each sampled member of a batch its part of the busy time.
-func (m *Mapper) shareOut(s *scope) {
-	whole := share{batches: 1, size: len(s.Members), batch: s.linkTarget()}
-	for _, sum := range s.summaries {
-		whole.span.merge(sum.span)
-		whole.busy += sum.busy
+// emitShares gives each sampled member of a batch its part of the busy time.
+func (k *spanSink) emitShares(s *correlate.Scope) {
+	whole := share{batches: 1, size: len(s.Members), batch: s.LinkTarget()}
+	for _, summary := range s.Summaries {
+		whole.times.Merge(summary.OpTimes)
+		whole.busy += summary.Busy
 	}
-	if !whole.span.valid {
+	if !whole.times.Valid {
 		return
 	}
-	if len(s.Members) == 0 {
-		m.anomalies.Add(anomaly.SharesDropped, 1)
+	if len(s.Members) == 0 { // The work is so late that they have been forgotten.
+		k.anomalies.Add(anomaly.SharesDropped, 1)
 	}
 	var weights, weightsSoFar, given uint64
 	for i := range s.Members {
@@ -87,34 +70,34 @@ func (m *Mapper) shareOut(s *scope) {
 		part := whole
 		part.time, part.most, part.weight = int64(due-given), int64(due-given), int64(weightOf(member))
 		given = due
-		if sc := member.SpanContext; isSampled(sc) {
+		if sc := member.SpanContext; correlate.IsSampled(sc) {
 			part.parent = sc.SpanID()
-			m.giveShare(&destination{s.resource, sc.TraceID(), traceStateOf(sc), s.wallOffset}, &part)
+			to := correlate.Destination{Resource: s.Resource, TraceID: sc.TraceID(), TraceState: correlate.TraceStateOf(sc), WallOffset: s.WallOffset}
+			k.emitShare(&to, &part)
 		}
 	}
 }
 
-func (m *Mapper) giveShare(to *destination, part *share) {
-	l := m.ledgerOf(to.traceID)
-	switch m.judge(l, spanCost) {
+func (k *spanSink) emitShare(to *correlate.Destination, part *share) {
+	ledger := k.budget.ledgerOf(to.TraceID)
+	switch k.budget.decide(ledger, spanCost) {
 	case show:
-		l.spent += spanCost
-		m.writeShare(to, part)
-	case roll:
-		m.rollingOf(l, to).shares.merge(part)
+		ledger.spent += spanCost
+		k.writer.writeShare(to, part)
+	case rollUp:
+		k.rollups.of(ledger, to, k.budget.progress.Now).shares.merge(part)
 	case drop:
-		m.anomalies.Add(anomaly.SharesDropped, 1)
+		k.anomalies.Add(anomaly.SharesDropped, 1)
 	}
 }
 
-func (m *Mapper) writeShare(to *destination, s *share) {
-	m.build(to, m.ids.newSpan(), s.parent, "gpu share", attr.TypeShare, s.span)
-	m.addAll(attr.BatchShare.Int64(s.time), attr.BatchBusy.Int64(s.busy),
-		attr.BatchSize.Int(s.size), attr.BatchWeight.Int64(s.weight))
+func (w *writer) writeShare(to *correlate.Destination, s *share) {
+	w.build(to, trace.SpanID{}, s.parent, "gpu share", attr.TypeShare, s.times)
+	w.add(attr.BatchShare.Int64(s.time), attr.BatchBusy.Int64(s.busy), attr.BatchSize.Int(s.size), attr.BatchWeight.Int64(s.weight))
 	if s.batches > 1 {
-		m.add(attr.ScopeCount.Int64(s.batches))
+		w.add(attr.ScopeCount.Int64(s.batches))
 	}
-	m.span.Links = append(m.span.Links, trace.Link{SpanContext: s.batch})
-	m.span.Essential = true
-	m.write()
+	w.span.Links = append(w.span.Links, trace.Link{SpanContext: s.batch})
+	w.span.Essential = true
+	w.write()
 }

@@ -3,80 +3,9 @@ package spanmap
 import (
 	"slices"
 
-	"go.opentelemetry.io/otel/trace"
-
-	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 )
-
-// An item is one finished operation, call or range. The last two use a few of
-// Op's fields: Start, End, Correlation and Attributes.
-type item struct {
-	activity.Op
-	label      *label
-	id, parent trace.SpanID // an operation gets its id when it is written
-	node       int32        // of a range its own, and of others their parent's until they are folded
-
-	method   method
-	launched bool
-	delay    int64
-
-	thread          int64
-	status          uint32
-	segment         int32 // from 1, if the range was cut
-	ended, unclosed bool
-}
-
-func (it *item) duration() int64 { return it.End - it.Start }
-
-// A group is any number of items, folded.
-type group struct {
-	count, total, longest int64
-	bytes                 uint64
-	span                  extent
-	method                method // the least certain
-
-	device, stream           uint32
-	manyDevices, manyStreams bool
-}
-
-func (g *group) add(it *item) {
-	g.include(it.Device, it.Stream, it.method)
-	g.count++
-	g.total += it.duration()
-	g.longest = max(g.longest, it.duration())
-	g.bytes += it.Bytes
-	g.span.cover(it.Start, it.End)
-}
-
-func (g *group) merge(other *group) {
-	if other.count == 0 {
-		return
-	}
-	g.include(other.device, other.stream, other.method)
-	g.manyDevices, g.manyStreams = g.manyDevices || other.manyDevices, g.manyStreams || other.manyStreams
-	g.count += other.count
-	g.total += other.total
-	g.longest = max(g.longest, other.longest)
-	g.bytes += other.bytes
-	g.span.merge(other.span)
-}
-
-func (g *group) include(device, stream uint32, how method) {
-	if g.count == 0 {
-		g.device, g.stream = device, stream
-	}
-	g.manyDevices, g.manyStreams = g.manyDevices || g.device != device, g.manyStreams || g.stream != stream
-	g.method = max(g.method, how)
-}
-
-// A node folds the items that have the same label and the same path of ranges
-// above them, as a flame graph does.
-type node struct {
-	label  *label
-	parent int32
-	group
-	sample item // the first, shown as it is if it stays alone
-}
 
 const (
 	rootNode = 0
@@ -86,131 +15,14 @@ const (
 	maxLongest = 256
 )
 
-// nodeKey packs what tells nodes apart into one word, which a map finds fastest.
-// Devices whose ids clash in it only fold together.
-func nodeKey(parent int32, l *label, device uint32) uint64 {
-	return uint64(l.serial)<<32 | uint64(parent)<<12 | uint64(device&0xfff)
-}
-
-// A tree holds a scope's items for DetailAuto, in memory that does not grow with
-// their number. The budget is known only at the end, and may allow every item or,
-// at the rate limit, nothing but totals. Neither needs folding, so that is put off
-// until there are too many items to keep.
-type tree struct {
-	limit  int // the trace limit, to which all sizes are set
-	others *[opKinds]*label
-
-	totals [opKinds]group
-	names  [opKinds]*label // of totals: the one that all their operations have, or else others
-
-	items     []item // until folded
-	itemsCost int
-	folded    bool
-
-	nodes    []node // of ranges alone, until folded
-	index    map[uint64]int32
-	longest  []item  // not counted in nodes
-	lengths  []int64 // of longest
-	shortest int
-}
-
-func (m *Mapper) treeOf(s *scope) *tree {
-	if s.tree == nil {
-		t := m.treePool.get()
-		if t.index == nil {
-			t.index = map[uint64]int32{}
-		}
-		t.limit, t.others = m.traceLimit, &m.labels.others
-		t.nodes = append(t.nodes, node{})
-		s.tree = t
-	}
-	return s.tree
-}
-
-func (m *Mapper) recycleTree(t *tree) {
-	clear(t.index)
-	*t = tree{items: emptied(t.items), nodes: emptied(t.nodes), index: t.index, longest: emptied(t.longest), lengths: t.lengths[:0]}
-	m.treePool.put(t)
-}
-
-// nodeOf returns the node for a range that begins under o.
-func (m *Mapper) nodeOf(o owner, name *label) int32 {
-	if !o.scope.sampled || m.detail != DetailAuto {
-		return rootNode
-	}
-	return m.treeOf(o.scope).child(o.node, name, 0)
-}
-
-// child returns the node under parent for a label. In a tree that is full, new
-// operations go to a node for their kind, and new ranges and calls get the parent's.
-func (t *tree) child(parent int32, l *label, device uint32) int32 {
-	key := nodeKey(parent, l, device)
-	if i, ok := t.index[key]; ok {
-		return i
-	}
-	if len(t.nodes) >= min(4*t.limit, maxNodes) {
-		if !l.kind.isOp() {
-			return parent
-		}
-		if other := t.others[l.kind]; l != other {
-			return t.child(parent, other, 0)
-		}
-	}
-	i := int32(len(t.nodes))
-	t.nodes = append(t.nodes, node{label: l, parent: parent})
-	t.index[key] = i
-	return i
-}
-
-func (t *tree) add(it *item) {
-	if k := it.label.kind; k.isOp() {
-		if t.totals[k].count == 0 && it.cost() == spanCost {
-			t.names[k] = it.label
-		} else if t.names[k] != it.label {
-			t.names[k] = t.others[k]
-		}
-		t.totals[k].add(it)
-	}
-	if t.folded {
-		t.foldIn(it)
-		return
-	}
-	t.items = append(t.items, *it)
-	if t.itemsCost += it.cost(); t.itemsCost > t.limit*spanCost {
-		t.fold()
-	}
-}
-
-func (t *tree) fold() {
-	for i := range t.items {
-		t.foldIn(&t.items[i])
-	}
-	t.items, t.folded = emptied(t.items), true
-}
-
-func (t *tree) foldIn(it *item) {
-	if it.label.kind != rangeKind { // A range has had its node since it began.
-		it.node = t.child(it.node, it.label, it.Device)
-	}
-	if !it.label.kind.isOp() {
-		if n := &t.nodes[it.node]; n.label == it.label {
-			n.add(it)
-		}
-		return
-	}
-	switch length := it.duration(); {
-	case len(t.longest) < min(t.limit/16, maxLongest):
-		t.longest, t.lengths = append(t.longest, *it), append(t.lengths, length)
-		if length < t.lengths[t.shortest] {
-			t.shortest = len(t.lengths) - 1
-		}
-	case length > t.lengths[t.shortest]:
-		t.foldAway(&t.longest[t.shortest])
-		t.longest[t.shortest], t.lengths[t.shortest] = *it, length
-		t.shortest = slices.Index(t.lengths, slices.Min(t.lengths))
-	default:
-		t.nodes[it.node].add(it)
-	}
+// A node merges the items that have the same name and the same ranges around them, as
+// a flame graph does.
+type node struct {
+	name   *correlate.Name
+	key    nodeKey
+	parent int32 // always a lower index
+	group
+	sample item // the first, which is shown as it is if it stays alone
 }
 
 func (n *node) add(it *item) {
@@ -220,19 +32,230 @@ func (n *node) add(it *item) {
 	n.group.add(it)
 }
 
-// opKindCount returns the fewest spans in which the tree's operations add up.
-func (t *tree) opKindCount() int {
-	count := 0
-	for k := range t.totals {
-		if t.totals[k].count > 0 {
+// A nodeKey packs what tells nodes apart into one word, which a map finds fastest: a
+// serial in the high half, and for a leaf its parent and its device in the low half.
+type nodeKey uint64
+
+const deviceBits = 12
+
+func rangeKey(stack *correlate.Stack) nodeKey { return nodeKey(stack.Serial) << 32 }
+
+func leafKey(parent int32, name *correlate.Name, device int) nodeKey {
+	return nodeKey(name.Serial)<<32 | nodeKey(parent)<<deviceBits | nodeKey(device)
+}
+
+func (k nodeKey) device() int { return int(k & (1<<deviceBits - 1)) }
+
+// A tree holds a scope's items for DetailAuto, in memory that does not grow with their
+// number. The budget is known only at the end, and may allow every item or nothing but
+// totals. Neither needs nodes, so items are merged only once there are too many to keep.
+//
+// Every operation counts in totals, and in exactly one of items, nodes and longest.
+type tree struct {
+	limit int // in spans; all sizes follow from it
+
+	totals [correlate.OpKinds]group
+	names  [correlate.OpKinds]*correlate.Name // the one that all operations of a kind have, or else that in otherNames
+
+	items     []item // until merged
+	itemsCost int
+	merged    bool
+
+	nodes     []node
+	index     map[nodeKey]int32
+	pruneAt   int              // the number of nodes at which light ones must go
+	lastStack *correlate.Stack // the latest that was looked up, whose node is lastNode
+	lastNode  int32
+
+	longest  []item  // the longest operations, which are kept out of their nodes
+	lengths  []int64 // of longest
+	shortest int     // an index in longest
+}
+
+// reset empties t, and keeps its memory.
+func (t *tree) reset(limit int) {
+	clear(t.index)
+	*t = tree{
+		limit: limit, items: bounded.Emptied(t.items), nodes: bounded.Emptied(t.nodes), index: t.index,
+		longest: bounded.Emptied(t.longest), lengths: t.lengths[:0],
+	}
+}
+
+// size returns how many items and nodes t has memory for.
+func (t *tree) size() int { return cap(t.items) + cap(t.nodes) + cap(t.longest) }
+
+func (t *tree) nodeLimit() int { return min(4*t.limit, maxNodes) }
+
+// minimumSpans returns the fewest spans in which the operations add up. t may be nil.
+func (t *tree) minimumSpans() (count int) {
+	if t == nil {
+		return 0
+	}
+	for kind := range t.totals {
+		if t.totals[kind].count > 0 {
 			count++
 		}
 	}
 	return count
 }
 
-// foldAway moves one of the longest operations into its node.
-func (t *tree) foldAway(it *item) {
-	t.nodes[it.node].add(it)
-	it.label = nil
+func (t *tree) add(it *item) {
+	if kind := it.Name.Kind; kind.IsOp() {
+		if t.totals[kind].count == 0 && it.cost() == spanCost {
+			t.names[kind] = it.Name
+		} else if t.names[kind] != it.Name {
+			t.names[kind] = otherNames[kind]
+		}
+		t.totals[kind].add(it)
+	}
+	if t.merged {
+		t.mergeItem(it)
+		return
+	}
+	t.items = append(t.items, *it)
+	if t.itemsCost += it.cost(); t.itemsCost > t.limit*spanCost {
+		t.mergeAll(t.items)
+		t.items = bounded.Emptied(t.items)
+	}
+}
+
+// mergeAll gives a tree with no nodes those of some items.
+func (t *tree) mergeAll(items []item) {
+	if t.index == nil {
+		t.index = map[nodeKey]int32{}
+	}
+	t.merged, t.nodes, t.pruneAt = true, append(t.nodes, node{}), t.nodeLimit()
+	for i := range items { // Ranges come first, and so win a tie with an operation.
+		t.rangeNode(items[i].stack)
+	}
+	for i := range items {
+		it := items[i]
+		t.mergeItem(&it)
+	}
+}
+
+func (t *tree) mergeItem(it *item) {
+	if len(t.nodes) >= t.pruneAt {
+		t.prune()
+	}
+	it.node = t.rangeNode(it.stack)
+	switch it.Name.Kind {
+	case correlate.KindRange:
+		t.nodes[it.node].add(it)
+	case correlate.KindCall:
+		it.node = t.leafNode(it.node, it.Name, 0)
+		t.nodes[it.node].add(it)
+	default:
+		it.node = t.leafNode(it.node, it.Name, it.Device.Index)
+		t.mergeOp(it)
+	}
+}
+
+func (t *tree) mergeOp(it *item) {
+	switch length := it.duration(); {
+	case len(t.longest) < min(t.limit/16, maxLongest):
+		t.longest, t.lengths = append(t.longest, *it), append(t.lengths, length)
+		if length < t.lengths[t.shortest] {
+			t.shortest = len(t.lengths) - 1
+		}
+	case length > t.lengths[t.shortest]:
+		displaced := &t.longest[t.shortest]
+		t.nodes[displaced.node].add(displaced)
+		*displaced, t.lengths[t.shortest] = *it, length
+		t.shortest = slices.Index(t.lengths, slices.Min(t.lengths))
+	default:
+		t.nodes[it.node].add(it)
+	}
+}
+
+// rangeNode returns the node of a stack's innermost range.
+func (t *tree) rangeNode(stack *correlate.Stack) int32 {
+	if stack == nil {
+		return rootNode
+	}
+	if stack != t.lastStack {
+		i, ok := t.index[rangeKey(stack)]
+		if !ok {
+			i = t.addNode(rangeKey(stack), t.rangeNode(stack.Parent), stack.Name)
+		}
+		t.lastStack, t.lastNode = stack, i
+	}
+	return t.lastNode
+}
+
+// leafNode returns the node of an operation or a call.
+func (t *tree) leafNode(parent int32, name *correlate.Name, device int) int32 {
+	key := leafKey(parent, name, device)
+	if i, ok := t.index[key]; ok {
+		return i
+	}
+	return t.addNode(key, parent, name)
+}
+
+func (t *tree) addNode(key nodeKey, parent int32, name *correlate.Name) int32 {
+	i := int32(len(t.nodes))
+	t.nodes = append(t.nodes, node{name: name, key: key, parent: parent})
+	t.index[key] = i
+	return i
+}
+
+// prune makes room for new nodes, so that a heavy path wins however late it comes. It
+// keeps the heaviest quarter. The operations of the others move to a node for their kind
+// under the nearest range that stays, and their ranges and calls are forgotten.
+func (t *tree) prune() {
+	ranking := t.rank(nil, make([]nodeWeight, len(t.nodes)))
+	stays := make([]bool, len(t.nodes))
+	for _, r := range ranking[:min(len(ranking), t.nodeLimit()/4)] {
+		stays[r.index()] = true
+	}
+
+	// moved is a node's new index or, for a range that goes, that of its nearest ancestor
+	// that stays. A node adds at most one new one, so they can move within the same array.
+	old, moved := t.nodes, make([]int32, len(t.nodes))
+	t.nodes, t.lastStack = t.nodes[:1], nil
+	clear(t.index)
+	for i := rootNode + 1; i < len(old); i++ {
+		n := old[i]
+		parent := moved[n.parent]
+		switch kind := n.name.Kind; {
+		case stays[i] && kind == correlate.KindRange:
+			moved[i] = t.addNode(n.key, parent, n.name)
+		case stays[i]:
+			moved[i] = t.leafNode(parent, n.name, n.key.device())
+		case kind.IsOp():
+			moved[i] = t.leafNode(parent, otherNames[kind], 0)
+		default:
+			moved[i] = parent
+			continue
+		}
+		into := &t.nodes[moved[i]]
+		if into.count == 0 {
+			into.sample = n.sample
+		}
+		into.merge(&n.group)
+	}
+	clear(old[len(t.nodes):])
+	for i := range t.longest {
+		t.longest[i].node = moved[t.longest[i].node]
+	}
+	t.pruneAt = max(t.nodeLimit(), 2*len(t.nodes))
+}
+
+// shrink gives up detail to free memory. It reports false if t is too small for that.
+func (t *tree) shrink() bool {
+	switch {
+	case !t.merged && len(t.items) > MinTraceLimit:
+		t.mergeAll(t.items)
+	case t.merged && len(t.nodes) > 4*MinTraceLimit:
+		t.limit = max(min(t.limit, len(t.nodes)/4)/2, MinTraceLimit)
+		t.prune()
+	default:
+		return false
+	}
+	t.items, t.nodes = nil, slices.Clone(t.nodes)
+	t.index = make(map[nodeKey]int32, len(t.nodes)) // A map never gives memory back.
+	for i := rootNode + 1; i < len(t.nodes); i++ {
+		t.index[t.nodes[i].key] = int32(i)
+	}
+	return true
 }

@@ -6,186 +6,134 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/spanattr"
 )
 
-// writer builds one span at a time, and hands it on.
+// A writer builds one span at a time, and hands it on. Where its methods get an id that
+// is zero, they make a new one.
 type writer struct {
-	emit         func(*Span)
-	spansEmitted uint64
+	emit    func(*Span)
+	ids     *correlate.IDs
+	emitted uint64
 
-	span        Span
-	attributes  [48]attribute.KeyValue // the span's, unless it has more or has a Common
-	item        item
-	commons     cache[shape, common]
-	kernelNames []string
-	kernelTimes []int64
+	span    Span
+	buffer  [48]attribute.KeyValue // the span's attributes, unless it has more or has a Common
+	commons *commonCache
 }
 
-func newWriter(emit func(*Span)) writer {
-	return writer{emit: emit, commons: newCache[shape, common](commonCacheSize)}
+func newWriter(emit func(*Span), ids *correlate.IDs) *writer {
+	return &writer{emit: emit, ids: ids, commons: newCommonCache()}
 }
 
-func (w *writer) build(to *destination, id, parent trace.SpanID, name, activityType string, times extent) {
-	w.setHead(to, id, parent, name, times.start, times.end)
-	w.useType(activityType)
+// build begins a span whose only attribute so far is its type.
+func (w *writer) build(to *correlate.Destination, id, parent trace.SpanID, name, activityType string, times correlate.Interval) {
+	w.begin(to, id, parent, name, times.Start, times.End)
+	w.span.Common, w.span.Attributes = nil, append(w.buffer[:0], attr.Type.String(activityType))
 }
 
-// setHead sets all but the attributes.
-func (w *writer) setHead(to *destination, id, parent trace.SpanID, name string, start, end int64) {
+// begin sets all but the attributes.
+func (w *writer) begin(to *correlate.Destination, id, parent trace.SpanID, name string, start, end int64) {
+	if id == (trace.SpanID{}) {
+		id = w.ids.NewSpan()
+	}
 	s := &w.span
-	s.Resource, s.TraceID, s.TraceState = to.resource, to.traceID, to.traceState
+	s.Resource, s.TraceID, s.TraceState = to.Resource, to.TraceID, to.TraceState
 	s.SpanID, s.ParentID, s.Name = id, parent, name
-	s.Start, s.End = start+to.wallOffset, end+to.wallOffset
-	s.Events, s.Links, s.Essential = nil, s.Links[:0], false
+	s.Start, s.End = start+to.WallOffset, end+to.WallOffset
+	s.Links, s.Essential = s.Links[:0], false
 }
 
-// useType begins a span's attributes with its type.
-func (w *writer) useType(activityType string) {
-	w.span.Common, w.span.Attributes = nil, append(w.attributes[:0], attr.Type.String(activityType))
-}
-
-func (w *writer) add(a attribute.KeyValue) { w.span.Attributes = append(w.span.Attributes, a) }
-
-func (w *writer) addAll(attributes ...attribute.KeyValue) {
+func (w *writer) add(attributes ...attribute.KeyValue) {
 	w.span.Attributes = append(w.span.Attributes, attributes...)
 }
 
-// addInt fills in an attribute where it lies, with fewer copies than add.
-func (w *writer) addInt(key attribute.Key, value int64) {
-	list := slices.Grow(w.span.Attributes, 1)
-	list = list[:len(list)+1]
-	last := &list[len(list)-1]
-	last.Key, last.Value = key, attribute.Int64Value(value)
-	w.span.Attributes = list
-}
+func (w *writer) write() { w.writeWith(nil) }
 
-// addIfSet leaves out what a source did not know.
-func (w *writer) addIfSet(key attribute.Key, value int64) {
-	if value != 0 {
-		w.addInt(key, value)
-	}
-}
-
-func (w *writer) write() {
-	w.spansEmitted++
+func (w *writer) writeWith(events []Event) {
+	w.span.Events = events
+	w.emitted++
 	w.emit(&w.span)
 }
 
-func (m *Mapper) writeItem(s *scope, it *item) {
-	m.buildItem(&s.destination, it)
-	if len(s.marks) > 0 && !it.label.kind.isOp() {
-		m.span.Events = s.takeMarks(it.id)
-	}
-	m.write()
-}
-
-func (m *Mapper) buildItem(to *destination, it *item) {
-	id := it.id
-	if !id.IsValid() {
-		id = m.ids.newSpan()
-	}
-	m.setHead(to, id, it.parent, it.label.name, it.Start, it.End)
-	switch it.label.kind {
-	case rangeKind:
-		m.useType(attr.TypeRange)
-		m.addLabel(it.label)
-		m.addIfSet(attr.ThreadID, it.thread)
-		m.addIfSet(attr.RangeSegment, int64(it.segment))
-		if it.unclosed {
-			m.add(attr.RangeUnclosed.Bool(true))
-		}
-	case callKind:
-		m.useCommon(it, nil)
-		m.addInt(attr.CorrelationID, int64(it.Correlation))
-		m.addIfSet(attr.CallStatus, int64(it.status))
+func (w *writer) buildItem(to *correlate.Destination, it *item, parent trace.SpanID) {
+	w.begin(to, it.id, parent, it.Name.Text, it.start, it.end)
+	var list, common []attribute.KeyValue
+	switch it.Name.Kind {
+	case correlate.KindRange:
+		list = append(w.buffer[:0], attr.Type.String(attr.TypeRange))
+		list = spanattr.Range(list, it.Name, it.thread, it.segment, it.unclosed)
+	case correlate.KindCall:
+		common = w.commons.get(&it.OpSpec, it.thread)
+		list = spanattr.Int(common, attr.CorrelationID, int64(it.correlation))
+		list = spanattr.IntIfSet(list, attr.CallStatus, int64(it.status))
 	default:
-		m.useCommon(it, m.device(it.Device).description)
-		m.addInt(attr.OpDuration, it.duration())
-		m.addInt(attr.CorrelationID, int64(it.Correlation))
+		common = w.commons.get(&it.OpSpec, 0)
+		list = spanattr.Int(common, attr.OpDuration, it.duration())
+		list = spanattr.Int(list, attr.CorrelationID, int64(it.correlation))
 		if it.launched {
-			m.addInt(attr.LaunchDelay, it.delay)
+			list = spanattr.Int(list, attr.LaunchDelay, it.launchDelay)
 		}
-		m.addIfSet(attr.OpBytes, int64(it.Bytes))
+		list = spanattr.IntIfSet(list, attr.OpBytes, int64(it.bytes))
 	}
-	if len(it.Attributes) > 0 {
-		m.addAll(it.Attributes...)
-	}
-}
-
-func (w *writer) addLabel(l *label) {
-	switch {
-	case l.direction != activity.UnknownDirection:
-		w.add(attr.MemcpyDirection.String(l.direction.String()))
-	case l.detail == "":
-	case l.kind == rangeKind:
-		w.add(attr.RangeDomain.String(l.detail))
-	default:
-		w.add(attr.KernelName.String(l.detail))
-	}
+	w.span.Common, w.span.Attributes = slices.Clip(common), append(list, it.attributes...)
 }
 
 // buildGroup builds a folded span, which runs from its first item's start to its last one's end.
-func (m *Mapper) buildGroup(to *destination, id, parent trace.SpanID, l *label, g *group) {
-	if !id.IsValid() {
-		id = m.ids.newSpan()
-	}
-	m.build(to, id, parent, l.name, l.kind.String(), g.span)
-	m.addLabel(l)
-	if !l.kind.isOp() {
-		m.addAll(attr.FoldCount.Int64(g.count), attr.FoldDuration.Int64(g.total), attr.FoldMaxDuration.Int64(g.longest))
+func (w *writer) buildGroup(to *correlate.Destination, id, parent trace.SpanID, name *correlate.Name, g *group) {
+	w.build(to, id, parent, name.Text, spanattr.TypeOf(name.Kind), g.times)
+	w.span.Attributes = spanattr.Name(w.span.Attributes, name)
+	if !name.Kind.IsOp() {
+		w.add(attr.FoldCount.Int64(g.count), attr.FoldDuration.Int64(g.total), attr.FoldMaxDuration.Int64(g.longest))
 		return
 	}
-	m.addAll(attr.OpCount.Int64(g.count), attr.OpDuration.Int64(g.total), attr.OpMaxDuration.Int64(g.longest),
+	w.add(attr.OpCount.Int64(g.count), attr.OpDuration.Int64(g.total), attr.OpMaxDuration.Int64(g.longest),
 		attr.CorrelationMethod.String(g.method.String()))
-	m.addIfSet(attr.OpBytes, int64(g.bytes))
+	w.span.Attributes = spanattr.IntIfSet(w.span.Attributes, attr.OpBytes, int64(g.bytes))
 	if !g.manyDevices {
-		m.addAll(m.device(g.device).attributes...)
+		w.span.Attributes = spanattr.Device(w.span.Attributes, g.device)
 		if !g.manyStreams {
-			m.addInt(attr.StreamID, int64(g.stream))
+			w.add(attr.StreamID.Int64(int64(g.stream)))
 		}
 	}
 }
 
-// writeTotals writes one folded span for each kind of operation that has any.
-func (m *Mapper) writeTotals(to *destination, parent trace.SpanID, totals *[opKinds]group, names *[opKinds]*label) {
-	for k := range totals {
-		if totals[k].count > 0 {
-			m.buildGroup(to, trace.SpanID{}, parent, names[k], &totals[k])
-			m.write()
+// buildScopeRange builds a scope's own span. A window is as long as its content.
+func (w *writer) buildScopeRange(s *correlate.Scope, content correlate.Interval) {
+	it := rangeItem(&s.Range)
+	if s.Kind == correlate.Window {
+		it.start, it.end = content.Start, content.End
+	}
+	w.buildItem(&s.Destination, &it, s.Parent)
+	w.span.Attributes = spanattr.ScopeRange(w.span.Attributes, s.Kind, len(s.Members))
+	for _, member := range s.Members {
+		if sc := member.SpanContext; correlate.IsSampled(sc) && len(w.span.Links) < maxMemberLinks {
+			w.span.Links = append(w.span.Links, trace.Link{SpanContext: sc})
 		}
 	}
-}
-
-func (w *writer) buildSummary(to *destination, id, parent trace.SpanID, scopeKind string, sum *summary, cpuWait int64) {
-	w.build(to, id, parent, "gpu summary", attr.TypeSummary, sum.times())
 	w.span.Essential = true
-	w.addAll(attr.ScopeKind.String(scopeKind),
-		attr.SummaryOpCount.Int64(sum.ops),
-		attr.SummaryBusy.Int64(sum.busy),
-		attr.SummaryBlocked.Int64(sum.blocked),
-		attr.SummaryIdle.Int64(sum.idle()),
-		attr.SummaryIdleQueued.Int64(sum.idleQueued),
-		attr.SummaryKernel.Int64(sum.kernel),
-		attr.SummaryCopy.Int64(sum.copy),
-		attr.SummaryCollective.Int64(sum.collective),
-		attr.SummaryCopyBytes.Int64(sum.copyBytes),
-		attr.SummaryCPUWait.Int64(cpuWait),
-		attr.SummaryAllocCount.Int64(sum.allocs.count),
-		attr.SummaryAllocBytes.Int64(sum.allocs.bytes),
-		attr.SummaryFreeCount.Int64(sum.frees.count),
-		attr.SummaryFreeBytes.Int64(sum.frees.bytes))
-	w.addAll(sum.device.attributes...)
+}
 
-	w.kernelNames, w.kernelTimes = sum.topKernels(w.kernelNames[:0], w.kernelTimes[:0])
-	if len(w.kernelNames) > 0 {
-		w.addAll(attr.SummaryTopKernels.StringSlice(w.kernelNames), attr.SummaryTopKernelTimes.Int64Slice(w.kernelTimes))
+func (w *writer) buildSummary(to *correlate.Destination, id, parent trace.SpanID, kind correlate.ScopeKind, s *correlate.Summary, cpuWait int64) {
+	var (
+		kernelBuffer  [spanattr.ShownKernels]correlate.KernelTime
+		blockerBuffer [spanattr.ShownBlockers]correlate.Blocker
+	)
+	kernels, otherKernels := s.TopKernels(kernelBuffer[:])
+	blockers, otherBlockers := s.TopBlockers(blockerBuffer[:])
+
+	w.build(to, id, parent, "gpu summary", attr.TypeSummary, s.Times())
+	list := spanattr.Summary(w.span.Attributes, kind, &s.Totals, cpuWait)
+	list = spanattr.Device(list, s.Device)
+	list = spanattr.TopKernels(list, kernels, otherKernels)
+	w.span.Attributes, w.span.Essential = spanattr.IntIfSet(list, attr.SummaryOtherBlockers, otherBlockers), true
+	if len(blockers) == 0 {
+		return
 	}
-	for _, b := range sum.blockers.top() {
-		w.span.Links = append(w.span.Links, trace.Link{
-			SpanContext: b.link,
-			Attributes:  []attribute.KeyValue{attr.BlockerTime.Int64(b.time)},
-		})
+	times := make([]attribute.KeyValue, len(blockers)) // Exporters keep the attributes of links.
+	for i, b := range blockers {
+		times[i] = attr.BlockerTime.Int64(b.Time)
+		w.span.Links = append(w.span.Links, trace.Link{SpanContext: b.Scope.LinkTarget(), Attributes: times[i : i+1 : i+1]})
 	}
 }

@@ -6,13 +6,13 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/otelgpu/go-otelgpu/internal/report"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
 )
 
 // openLarge shows 100,000 operations, with as many calls and 65,000 ranges.
 func openLarge(tb testing.TB) *tab {
-	return open(tb, report.Options{}, reporttest.NewProcess(42).Serve(2000, 16))
+	return open(tb, "", analysis.Options{}, reporttest.NewProcess(42).Serve(2000, 16))
 }
 
 func TestHundredThousandOperations(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/otelgpu/go-otelgpu/activity"
-	"github.com/otelgpu/go-otelgpu/internal/report"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
@@ -23,7 +23,7 @@ import (
 
 // openService shows four requests of three layers: 36 kernels and 8 copies.
 func openService(t *testing.T) *tab {
-	return open(t, report.Options{Title: "serve"}, reporttest.NewProcess(42).Serve(4, 3))
+	return open(t, "serve", analysis.Options{}, reporttest.NewProcess(42).Serve(4, 3))
 }
 
 func (t *tab) wantText(what, got string, parts ...string) {
@@ -112,7 +112,7 @@ func TestManyThreadsLeaveTheGPUInSight(t *testing.T) {
 	for thread := range int64(60) {
 		p.Launch(thread+1, 10_000*(thread+1), reporttest.Kernel("work"), 9000)
 	}
-	page := open(t, report.Options{}, p)
+	page := open(t, "", analysis.Options{}, p)
 	kernel, first := page.find("work", 59), page.find("cudaLaunchKernel", 0)
 	page.wheel(point{60, first.Y}, 0, 30, 0)
 	page.wantNear("the first thread, scrolled", page.find("cudaLaunchKernel", 0).Y, first.Y-30)
@@ -163,7 +163,7 @@ func TestNanosecondsSurviveAnyDistance(t *testing.T) {
 	long.Launch(1, year+1002, reporttest.Kernel("far"), 5)
 	later.Launch(1, 3*year+1004, reporttest.Kernel("unrelated"), 7)
 	later.Calls[0].Correlation, later.Ops[0].Correlation = 1<<60+1, 1<<60+1
-	page := open(t, report.Options{}, long, later)
+	page := open(t, "", analysis.Options{}, long, later)
 	for _, c := range [][3]string{
 		{"first", "3 ns", "2026-01-02 03:04:05.000009001"},
 		{"far", "5 ns", "2027-01-02 03:04:05.000009003"},
@@ -231,7 +231,7 @@ func TestKernelTable(t *testing.T) {
 }
 
 func TestBlockedScopeLeadsToItsBlocker(t *testing.T) {
-	page := open(t, report.Options{}, reporttest.NewProcess(42).Serve(2, 3))
+	page := open(t, "", analysis.Options{}, reporttest.NewProcess(42).Serve(2, 3))
 	page.click("#tabs button:nth-child(3)")
 	page.click("tbody tr")
 	page.wantText("the slowest scope", page.text("#details h2"), "infer 1")
@@ -243,7 +243,7 @@ func TestBlockedScopeLeadsToItsBlocker(t *testing.T) {
 func TestAnomaliesAndTheCapAreShown(t *testing.T) {
 	p := reporttest.NewProcess(42).Serve(4, 3)
 	p.Losses = []activity.Loss{{Reason: string(anomaly.BadTimestamps), Count: 1200}}
-	page := open(t, report.Options{MaxEvents: 50}, p)
+	page := open(t, "", analysis.Options{MaxEvents: 50}, p)
 	page.wantText("the notices", page.text("#notices"), "after 50 events", "70 more")
 	page.click("#tabs button:last-child")
 	page.wantText("the anomalies", page.text("#table"), "bad_timestamps", "1,200 operations dropped", anomaly.BadTimestamps.Row().Remedy)
@@ -254,7 +254,7 @@ func TestAnomaliesAndTheCapAreShown(t *testing.T) {
 }
 
 func TestEmptyPage(t *testing.T) {
-	page := open(t, report.Options{})
+	page := open(t, "", analysis.Options{})
 	page.press("wd]f/x" + kb.Enter) // the slash leads to the search box
 	page.clickAt(point{600, 300})
 	page.wantText("the page", page.text("body"), "No GPU work was recorded.", "No kernel was recorded.", "0 found")
@@ -287,7 +287,7 @@ func TestNamesStayText(t *testing.T) {
 	p := reporttest.NewProcess(42).Misname()
 	p.Losses = []activity.Loss{{Reason: reporttest.HostileNames[1], Count: 1}}
 	title := strings.Join(reporttest.HostileNames, " ")
-	page := open(t, report.Options{Title: title}, p)
+	page := open(t, title, analysis.Options{}, p)
 	page.wantText("the title", page.text("h1"), safetext.Clean(title))
 	wantNoMarkup := func() {
 		t.Helper()
@@ -302,7 +302,7 @@ func TestNamesStayText(t *testing.T) {
 		name = safetext.Clean(name)
 		page.press("0")
 		page.clickAt(eval[point](page, `{
-			const box = boxOf(matching(%q).find((i) => shapeOf(i).isOperation));
+			const box = boxOf(matching(%q).find((i) => templateOf(i).isOperation));
 			({ x: box.left + 5, y: canvas.getBoundingClientRect().top + box.top + 5 })
 		}`, name))
 		page.wantText("the range", page.facts("facts")["Ranges"], name)

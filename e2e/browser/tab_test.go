@@ -18,9 +18,8 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
-	"github.com/otelgpu/go-otelgpu/internal/report"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
-	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
 
@@ -66,20 +65,17 @@ type tab struct {
 }
 
 // open writes the page of some processes and shows it.
-func open(tb testing.TB, opts report.Options, processes ...*reporttest.Process) *tab {
+func open(tb testing.TB, title string, opts analysis.Options, processes ...*reporttest.Process) *tab {
 	tb.Helper()
 	testenv.Program(tb, "chromium", "chromium")
 	opts.Timeline = true
-	r, anomalies := report.New(opts), anomaly.Counts{}
-	for _, p := range processes {
-		anomalies.Merge(p.Map(r.Add))
-	}
+	r := reporttest.Report(title, opts, processes...)
 	file, err := os.Create(filepath.Join(tb.TempDir(), "report.html"))
 	if err != nil {
 		tb.Fatal(err)
 	}
 	defer file.Close()
-	if err := r.WriteHTML(file, anomalies); err != nil {
+	if err := r.WriteHTML(file); err != nil {
 		tb.Fatal(err)
 	}
 	return openFile(tb, file.Name())
@@ -211,7 +207,7 @@ type point struct {
 func (t *tab) find(name string, nth int) point {
 	t.Helper()
 	return eval[point](t, `{
-		const box = boxOf(eventsWhere((i) => shapeOf(i).name === %q)[%d]);
+		const box = boxOf(eventsWhere((i) => templateOf(i).name === %q)[%d]);
 		({ x: (box.left + box.right) / 2, y: canvas.getBoundingClientRect().top + box.top + BOX / 2 })
 	}`, name, nth)
 }

@@ -7,13 +7,14 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 // A consumer takes the batches of one process. It is not safe for concurrent use.
 type consumer struct {
 	pipeline *pipeline
-	mappers  []*spanmap.Mapper // the first keeps the books
+	mapper   *spanmap.Mapper
 }
 
 // resource describes a process. The OTEL_* variables win over the arguments.
@@ -24,19 +25,17 @@ func (p *pipeline) resource(service string, attributes ...attribute.KeyValue) *r
 
 // consumer returns the consumer of a new process.
 func (p *pipeline) consumer(res *resource.Resource, options ...spanmap.Option) *consumer {
-	c := &consumer{pipeline: p}
-	options = append(slices.Clip(options), spanmap.WithResource(res))
+	options = append(slices.Clip(options),
+		spanmap.WithResource(res), spanmap.WithDetail(p.flags.detail.Detail), spanmap.WithTraceLimit(p.flags.traceLimit))
+	if p.collector != nil {
+		// Reports get every record, whatever --detail sends to a backend, and with the same ids.
+		options = append(options, mapperhook.WithSink(p.collector).(spanmap.Option))
+	}
+	var emit func(*spanmap.Span)
 	if len(p.exports) > 0 {
-		c.mappers = append(c.mappers, spanmap.New(p.export, slices.Concat(options, []spanmap.Option{
-			spanmap.WithDetail(p.flags.detail.Detail), spanmap.WithTraceLimit(p.flags.traceLimit),
-		})...))
-		options = append(options, spanmap.WithMeterProvider(nil)) // or metrics would count twice
+		emit = p.export
 	}
-	if p.report != nil {
-		// Reports show every operation, whatever --detail sends to a backend.
-		c.mappers = append(c.mappers, spanmap.New(p.report.Add, append(options, spanmap.WithDetail(spanmap.DetailAll))...))
-	}
-	return c
+	return &consumer{pipeline: p, mapper: spanmap.New(emit, options...)}
 }
 
 func (p *pipeline) export(span *spanmap.Span) {
@@ -46,18 +45,12 @@ func (p *pipeline) export(span *spanmap.Span) {
 }
 
 // Add maps a batch.
-func (c *consumer) Add(batch *activity.Batch) {
-	for _, m := range c.mappers {
-		m.Add(batch)
-	}
-}
+func (c *consumer) Add(batch *activity.Batch) { c.mapper.Add(batch) }
 
 // Close settles all that is left. Call it once, when the process has ended.
 func (c *consumer) Close() {
-	for _, m := range c.mappers {
-		m.Close()
-	}
-	stats := c.mappers[0].Stats()
+	c.mapper.Close()
+	stats := c.mapper.Stats()
 	c.pipeline.mu.Lock()
 	defer c.pipeline.mu.Unlock()
 	c.pipeline.operations += stats.Seen

@@ -111,10 +111,10 @@ func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
 	}
 	p.anomalies.Merge(lost)
 	if p.html != nil {
-		drafts = append(drafts, p.draftTimeline(ctx, p.html, p.flags.html, func(w io.Writer) error { return p.report.WriteHTML(w, p.anomalies) }))
+		drafts = append(drafts, p.draftTimeline(ctx, p.html, p.flags.html, func(w io.Writer) error { return p.report().WriteHTML(w) }))
 	}
 	if p.chrome != nil {
-		drafts = append(drafts, p.draftTimeline(ctx, p.chrome, p.flags.chrome, p.report.WriteChrome))
+		drafts = append(drafts, p.draftTimeline(ctx, p.chrome, p.flags.chrome, func(w io.Writer) error { return p.report().WriteChrome(w) }))
 	}
 	if ctx.Err() != nil {
 		return p.giveUp(ctx)
@@ -219,10 +219,11 @@ func (p *pipeline) summarize() error {
 	if p.reportText {
 		width := terminalWidth(p.text)
 		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
-		return p.report.WriteText(p.text, p.anomalies, style)
+		return p.report().WriteText(p.text, style)
 	}
-	if p.report != nil && p.report.Omitted() > 0 {
-		p.console.printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", report.DefaultMaxEvents, p.report.Omitted())
+	if p.collector != nil && p.report().Timeline.Omitted > 0 {
+		timeline := p.report().Timeline
+		p.console.printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", len(timeline.Events), timeline.Omitted)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(p.anomalies)) {
 		p.console.printf("%s", anomaly.Reason(reason).Describe(p.anomalies[reason]))

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -407,6 +408,28 @@ func TestPipelineTakesProcessesConcurrently(t *testing.T) {
 	for rank := range int64(processes) {
 		if counts[rank] != 10 {
 			t.Errorf("rank %d has %d operations", rank, counts[rank])
+		}
+	}
+}
+
+func TestTimelinesShowTheTraceIDsThatWereSent(t *testing.T) {
+	for _, detail := range []string{"auto", "summary", "all"} {
+		folder := t.TempDir()
+		in := writeFile(t, folder, "trace.json", smallTrace(t, 0))
+		html, chrome, alone := filepath.Join(folder, "gpu.html"), filepath.Join(folder, "gpu.json"), filepath.Join(folder, "alone.html")
+		sent := map[string]bool{}
+		for _, s := range importToFile(t, nil, "--detail", detail, "--html", html, "--chrome", chrome, in).want(t, 0).spans(t) {
+			sent[s.TraceID] = true
+		}
+		execute(t, nil, "import", "--detail", detail, "--html", alone, in).want(t, 0)
+		for _, file := range []string{html, chrome, alone} {
+			shown := map[string]bool{}
+			for _, match := range regexp.MustCompile(`"([0-9a-f]{32})"`).FindAllStringSubmatch(readFile(t, file), -1) {
+				shown[match[1]] = true
+			}
+			if len(sent) == 0 || !maps.Equal(shown, sent) {
+				t.Errorf("at detail %s, %s shows the traces %v, but %v were sent", detail, filepath.Base(file), shown, sent)
+			}
 		}
 	}
 }

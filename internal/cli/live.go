@@ -211,7 +211,7 @@ func (t *tracedProcess) Add(batch *activity.Batch) {
 		return
 	}
 	t.checked = time.Now()
-	counts := anomaly.Counts(t.mappers[0].Stats().Anomalies)
+	counts := anomaly.Counts(t.mapper.Stats().Anomalies)
 	t.monitor.Update(counts, 0)
 	t.session.healthMu.Lock()
 	defer t.session.healthMu.Unlock()
@@ -220,7 +220,7 @@ func (t *tracedProcess) Add(batch *activity.Batch) {
 
 func (t *tracedProcess) Close() {
 	t.consumer.Close()
-	stats := t.mappers[0].Stats()
+	stats := t.mapper.Stats()
 	t.monitor.Update(stats.Anomalies, 0)
 	t.stopMeters()
 	if t.session.verbose {

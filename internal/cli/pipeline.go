@@ -11,6 +11,7 @@ import (
 
 	"go.opentelemetry.io/otel/sdk/resource"
 
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
 	"github.com/otelgpu/go-otelgpu/internal/envvar"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
@@ -31,7 +32,8 @@ type pipeline struct {
 
 	exports    []export
 	toBackend  bool
-	report     *report.Report // nil if nothing needs it
+	collector  *analysis.Collector   // nil if there is to be no report
+	report     func() *report.Report // for when all consumers are closed
 	reportText bool
 	html       *atomicfile.File
 	chrome     *atomicfile.File
@@ -85,7 +87,10 @@ func openPipeline(ctx context.Context, flags *outputFlags, opts pipelineOptions)
 	hasTimeline := p.html != nil || p.chrome != nil
 	p.reportText = !hasTimeline && len(p.exports) == 0
 	if hasTimeline || p.reportText {
-		p.report = report.New(report.Options{Title: opts.title, Timeline: hasTimeline})
+		p.collector = analysis.NewCollector(analysis.Options{Timeline: hasTimeline})
+		p.report = sync.OnceValue(func() *report.Report {
+			return &report.Report{Title: opts.title, Result: p.collector.Result(), Anomalies: p.anomalies}
+		})
 	}
 	return p, nil
 }

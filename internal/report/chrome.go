@@ -8,20 +8,18 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 )
 
 // WriteChrome writes the timeline as a Chrome trace, shaped like the PyTorch
 // profiler's. Importing it gives the same operations.
 func (r *Report) WriteChrome(w io.Writer) error {
-	if r.timeline == nil {
+	if r.Timeline == nil {
 		return errNoTimeline
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	c := &chromeWriter{layout: r.timeline.layout(), out: bufio.NewWriter(w), pids: map[int64]bool{}}
-	c.writeHeader(r.title, r.notices())
-	for _, p := range c.processes {
+	c := &chromeWriter{Timeline: r.Timeline, out: bufio.NewWriter(w), pids: map[int64]bool{}}
+	c.writeHeader(r.Title, r.notices())
+	for _, p := range c.Processes {
 		c.writeProcess(p)
 	}
 	c.print("\n]}\n")
@@ -32,7 +30,7 @@ func (r *Report) WriteChrome(w io.Writer) error {
 }
 
 type chromeWriter struct {
-	*layout
+	*analysis.Timeline
 	out     *bufio.Writer
 	err     error
 	written bool
@@ -94,13 +92,7 @@ func (c *chromeWriter) write(e chromeEvent) {
 
 // writeHeader counts times from the first event, since viewers read them as floats.
 func (c *chromeWriter) writeHeader(title string, notices []string) {
-	whole := emptyInterval
-	for _, p := range c.processes {
-		whole.cover(p.start, p.end)
-	}
-	if whole != emptyInterval {
-		c.base = whole.start
-	}
+	c.base = c.Times.Start
 	fmt.Fprintf(c.out, `{"schemaVersion":1,"displayTimeUnit":"ns","baseTimeNanoseconds":%d`, c.base)
 	field := func(name string, value any) {
 		fmt.Fprintf(c.out, ",\n%q:", name)
@@ -111,20 +103,18 @@ func (c *chromeWriter) writeHeader(title string, notices []string) {
 		field("INFO", notices)
 	}
 	field("deviceProperties", c.deviceProperties())
-	if len(c.processes) == 1 {
-		if process := attributes(c.processes[0].resource.Attributes()); process.has(attr.Rank) {
-			field("distributedInfo", renamed(process, distributedArgs))
-		}
+	if len(c.Processes) == 1 && c.Processes[0].HasRank {
+		field("distributedInfo", renamed(c.Processes[0].Resource.Attributes(), distributedArgs))
 	}
 	c.print(",\n\"traceEvents\":[")
 }
 
 func (c *chromeWriter) deviceProperties() []args {
-	models := map[int64]string{}
-	for _, p := range c.processes {
-		for _, lane := range p.lanes {
-			if model := c.modelOf(lane); model != "" {
-				models[lane.device] = model
+	models := map[uint32]string{}
+	for _, p := range c.Processes {
+		for _, track := range p.Tracks {
+			if track.Model != "" {
+				models[track.Device] = track.Model
 			}
 		}
 	}
@@ -150,23 +140,23 @@ func (c *chromeWriter) newProcess(wanted int64, name string) int64 {
 	return pid
 }
 
-func (c *chromeWriter) writeProcess(p *process) {
-	pid := c.newProcess(max(attributes(p.resource.Attributes()).number(attr.ProcessID), 1), processName(p.resource))
-	devices := map[int64]int64{}
-	places := map[int]place{}
+func (c *chromeWriter) writeProcess(p *analysis.ProcessTimeline) {
+	pid := c.newProcess(max(p.PID, 1), processName(p.Process))
+	devices := map[uint32]int64{}
+	callPlaces := map[int]place{}
 	const aboveRealThreads = 1 << 30
 	spareTID := int64(aboveRealThreads)
-	for _, lane := range p.lanes {
-		at := place{pid, lane.id}
-		if lane.onGPU() {
-			if _, ok := devices[lane.device]; !ok {
-				devices[lane.device] = c.newProcess(lane.device, c.groupOf(lane))
+	for _, track := range p.Tracks {
+		at := place{pid, track.ID}
+		if track.OnGPU() {
+			if _, ok := devices[track.Device]; !ok {
+				devices[track.Device] = c.newProcess(int64(track.Device), groupName(c.Timeline, p, track))
 			}
-			at.PID = devices[lane.device]
+			at.PID = devices[track.Device]
 		}
-		for n, events := range c.untangle(lane) {
-			name := lane.name()
-			if n > 0 || lane.kind == summaries {
+		for n, events := range nestedRows(c.Timeline, track) {
+			name := trackName(track.TrackID)
+			if n > 0 || track.Kind == analysis.SummaryTrack {
 				spareTID++
 				at.TID = spareTID
 			}
@@ -175,25 +165,25 @@ func (c *chromeWriter) writeProcess(p *process) {
 			}
 			c.write(chromeEvent{Phase: "M", Name: "thread_name", place: at, Args: args{"name": name}})
 			for _, i := range events {
-				places[i] = at
-				c.writeEvent(i, at, pid)
-				if launch := c.parents[i]; lane.kind == stream && launch != none && c.kindOf(launch) == kindCall {
-					c.writeArrow(launch, places[launch], i, at)
+				out := kinetoEvent(c.Timeline, i)
+				if len(c.Processes) > 1 && track.OnGPU() {
+					out.Args[processArg] = pid
+				}
+				c.writeEvent(out, c.Events[i], at)
+				if c.TemplateOf(i).Kind == analysis.CallEvent {
+					callPlaces[i] = at
+				} else if from, ok := callPlaces[c.Parents[i]]; ok && track.Kind == analysis.StreamTrack {
+					c.writeArrow(c.Parents[i], from, i, at)
 				}
 			}
 		}
 	}
 }
 
-func (c *chromeWriter) writeEvent(i int, at place, pid int64) {
-	e := c.events[i]
-	out := c.kinetoEvent(e)
-	out.place, out.Time = at, micros(e.start-c.base)
+func (c *chromeWriter) writeEvent(out chromeEvent, e analysis.Event, at place) {
+	out.place, out.Time = at, micros(e.Start-c.base)
 	if out.Phase == "X" {
-		out.Duration = new(micros(e.end - e.start))
-	}
-	if len(c.processes) > 1 && c.tracks.values[e.track].onGPU() {
-		out.Args[processArg] = pid
+		out.Duration = new(micros(e.End - e.Start))
 	}
 	c.write(out)
 }
@@ -201,44 +191,8 @@ func (c *chromeWriter) writeEvent(i int, at place, pid int64) {
 // writeArrow gives each arrow an id of its own: a graph's kernels share a correlation id, and so may processes.
 func (c *chromeWriter) writeArrow(launch int, from place, operation int, to place) {
 	c.lastFlow++
-	arrow := chromeEvent{Phase: "s", Category: "ac2g", Name: "ac2g", ID: c.lastFlow, place: from, Time: micros(c.events[launch].start - c.base)}
+	arrow := chromeEvent{Phase: "s", Category: "ac2g", Name: "ac2g", ID: c.lastFlow, place: from, Time: micros(c.Events[launch].Start - c.base)}
 	c.write(arrow)
-	arrow.Phase, arrow.Binding, arrow.place, arrow.Time = "f", "e", to, micros(c.events[operation].start-c.base)
+	arrow.Phase, arrow.Binding, arrow.place, arrow.Time = "f", "e", to, micros(c.Events[operation].Start-c.base)
 	c.write(arrow)
-}
-
-// untangle spreads a lane over tracks, since Perfetto drops a slice that overlaps
-// another without nesting in it. A thread's first track keeps the calls and the
-// ranges that own them.
-func (l *layout) untangle(lane lane) [][]int {
-	if lane.onGPU() {
-		return l.rows(lane)
-	}
-	isParent := map[int]bool{}
-	for _, i := range lane.events {
-		isParent[l.parents[i]] = true
-	}
-	tracks := [][]int{nil}
-	open := [][]int64{nil} // the ends of each track's open slices
-	for at, i := range lane.events {
-		e := l.events[i]
-		// A range that covers others and is the parent of none was started, not pushed.
-		n := 0
-		if l.kindOf(i) == kindRange && !isParent[i] && at+1 < len(lane.events) && l.events[lane.events[at+1]].start < e.end {
-			n = 1
-		}
-		for ; ; n++ {
-			if n == len(tracks) {
-				tracks, open = append(tracks, nil), append(open, nil)
-			}
-			for len(open[n]) > 0 && open[n][len(open[n])-1] <= e.start {
-				open[n] = open[n][:len(open[n])-1]
-			}
-			if len(open[n]) == 0 || open[n][len(open[n])-1] >= e.end || n == maxRows-1 {
-				break
-			}
-		}
-		tracks[n], open[n] = append(tracks[n], i), append(open[n], e.end)
-	}
-	return tracks
 }

@@ -18,6 +18,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
+	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/report"
@@ -80,9 +83,10 @@ func (l *ledger) operations() [][]string {
 	return all
 }
 
-func mapRecording(rec *eventstore.Recording, emit func(*spanmap.Span)) {
+func mapRecording(rec *eventstore.Recording, sink correlate.Sink, emit func(*spanmap.Span)) {
 	for _, p := range rec.Processes {
-		m := spanmap.New(emit, spanmap.WithDetail(spanmap.DetailAll), spanmap.WithResource(resource.NewSchemaless(p.Attributes...)))
+		m := spanmap.New(emit, mapperhook.WithSink(sink).(spanmap.Option),
+			spanmap.WithDetail(spanmap.DetailAll), spanmap.WithResource(resource.NewSchemaless(p.Attributes...)))
 		for batch := range p.Batches() {
 			m.Add(batch)
 		}
@@ -90,15 +94,13 @@ func mapRecording(rec *eventstore.Recording, emit func(*spanmap.Span)) {
 	}
 }
 
-// roundTrip writes what source emits as a Chrome trace, and checks that importing that changes no operation.
-func roundTrip(t *testing.T, source func(emit func(*spanmap.Span))) (chrome []byte, operations [][]string) {
+// roundTrip writes the records of source as a Chrome trace, and checks that importing that changes no operation.
+func roundTrip(t *testing.T, source func(correlate.Sink, func(*spanmap.Span))) (chrome []byte, operations [][]string) {
 	t.Helper()
 	var before, after ledger
-	r := report.New(report.Options{Timeline: true})
-	source(func(s *spanmap.Span) {
-		before.add(s)
-		r.Add(s)
-	})
+	collector := analysis.NewCollector(analysis.Options{Timeline: true})
+	source(collector, before.add)
+	r := report.Report{Result: collector.Result()}
 	var out bytes.Buffer
 	if err := r.WriteChrome(&out); err != nil {
 		t.Fatal(err)
@@ -107,7 +109,7 @@ func roundTrip(t *testing.T, source func(emit func(*spanmap.Span))) (chrome []by
 	if err != nil {
 		t.Fatal(err)
 	}
-	mapRecording(rec, after.add)
+	mapRecording(rec, analysis.NewCollector(analysis.Options{}), after.add)
 	want, got := before.operations(), after.operations()
 	if !slices.EqualFunc(want, got, slices.Equal) {
 		t.Errorf("operations changed, -before +after:\n%.3000s", gocmp.Diff(want, got))
@@ -139,10 +141,10 @@ func awkward(pid, offset int64) *reporttest.Process {
 	return p
 }
 
-func emitAll(processes ...*reporttest.Process) func(func(*spanmap.Span)) {
-	return func(emit func(*spanmap.Span)) {
+func emitAll(processes ...*reporttest.Process) func(correlate.Sink, func(*spanmap.Span)) {
+	return func(sink correlate.Sink, emit func(*spanmap.Span)) {
 		for _, p := range processes {
-			p.Map(emit)
+			p.Map(sink, emit)
 		}
 	}
 }
@@ -177,13 +179,13 @@ func TestChromeRoundTripOfRecordings(t *testing.T) {
 		{"nsys/2025.5-graph-trace.sqlite", "nsys/2024.6-nvfuser-nvtx.sqlite"},
 	} {
 		t.Run(filepath.Base(names[0]), func(t *testing.T) {
-			chrome, operations := roundTrip(t, func(emit func(*spanmap.Span)) {
+			chrome, operations := roundTrip(t, func(sink correlate.Sink, emit func(*spanmap.Span)) {
 				for _, name := range names {
 					rec, err := recording.ReadFile(t.Context(), testenv.Corpus(t, "recordings", name), nil)
 					if err != nil {
 						t.Fatal(err)
 					}
-					mapRecording(rec, emit)
+					mapRecording(rec, sink, emit)
 				}
 			})
 			if len(operations) != len(names) {

@@ -65,23 +65,21 @@ func plural(n uint64, noun string) string {
 	return formatCount(n) + " " + noun + "s"
 }
 
-func gpuName(id int64) string { return "GPU " + strconv.FormatInt(id, 10) }
-
-// A finding is an anomaly that occurred.
-type finding struct {
+// An anomalyRow is an anomaly that occurred.
+type anomalyRow struct {
 	anomaly.Row
 	count uint64
 }
 
-// findings lists what was dropped, then what is only worth knowing.
-func findings(counts anomaly.Counts) []finding {
-	var list []finding
+// anomalyRows lists what was dropped, then what is only worth knowing.
+func anomalyRows(counts anomaly.Counts) []anomalyRow {
+	var list []anomalyRow
 	for reason, n := range counts {
 		if n > 0 {
-			list = append(list, finding{anomaly.Reason(reason).Row(), n})
+			list = append(list, anomalyRow{anomaly.Reason(reason).Row(), n})
 		}
 	}
-	slices.SortFunc(list, func(a, b finding) int {
+	slices.SortFunc(list, func(a, b anomalyRow) int {
 		if a.Reason.IsDrop() != b.Reason.IsDrop() {
 			if a.Reason.IsDrop() {
 				return -1
@@ -94,7 +92,7 @@ func findings(counts anomaly.Counts) []finding {
 }
 
 // extent is "3 operations dropped" or "1 time".
-func (f finding) extent() string {
+func (f anomalyRow) extent() string {
 	unit := string(f.Unit)
 	extent := plural(f.count, unit[:len(unit)-1])
 	if f.Reason.IsDrop() {

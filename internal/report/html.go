@@ -9,19 +9,17 @@ import (
 	"html"
 	"io"
 	"strings"
-
-	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 //go:embed page
 var pageFiles embed.FS
 
 // WriteHTML writes the timeline and the totals as one page that needs no network.
-func (r *Report) WriteHTML(w io.Writer, anomalies anomaly.Counts) error {
-	if r.timeline == nil {
+func (r *Report) WriteHTML(w io.Writer) error {
+	if r.Timeline == nil {
 		return errNoTimeline
 	}
-	data := r.pageData(anomalies)
+	data := r.pageData()
 	style := readPageFiles("style.css")
 	script := readPageFiles("format.js", "model.js", "view.js", "paint.js", "input.js", "details.js", "tables.js", "main.js")
 	head, tail, _ := strings.Cut(readPageFiles("index.html"), "{{data}}")

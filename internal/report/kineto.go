@@ -7,7 +7,11 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/spanattr"
 )
 
 // processArg says whose work is on a device's track. The PyTorch profiler needs
@@ -36,7 +40,7 @@ var (
 	}
 )
 
-func renamed(attrs attributes, names map[attribute.Key]string) args {
+func renamed(attrs []attribute.KeyValue, names map[attribute.Key]string) args {
 	out := args{}
 	for _, a := range attrs {
 		if name, ok := names[a.Key]; ok {
@@ -60,11 +64,11 @@ func argValue(a attribute.KeyValue) any {
 }
 
 // kinetoEvent names an event and its arguments as the PyTorch profiler would.
-func (t *timeline) kinetoEvent(e event) chromeEvent {
-	s := t.shapes.values[e.shape]
-	attrs := t.attributesOf(s)
-	out := chromeEvent{Phase: "X", Name: s.name, Args: args{}}
-	for _, a := range attrs {
+func kinetoEvent(timeline *analysis.Timeline, event int) chromeEvent {
+	e, t := timeline.Events[event], timeline.TemplateOf(event)
+	d := describe(timeline, t)
+	out := chromeEvent{Phase: "X", Name: d.name, Args: args{}}
+	for _, a := range d.attributes {
 		switch a.Key {
 		case attr.KernelName, attr.ThreadID, attr.HardwareModel, attr.HardwareID, attr.MemcpyDirection, attr.MemcpyPageable:
 			// The name or the track says these.
@@ -72,45 +76,44 @@ func (t *timeline) kinetoEvent(e event) chromeEvent {
 			out.Args[cmp.Or(eventArgs[a.Key], string(a.Key))] = argValue(a)
 		}
 	}
-	if e.hasCorrelation {
-		out.Args["correlation"] = uint64(e.correlation)
+	if hasCorrelation(t) {
+		out.Args["correlation"] = e.Correlation
 	}
-	if s.kind.isOperation() || attrs.has(attr.ScopeKind) {
-		out.Args["trace id"] = t.traces.values[e.trace].String()
+	if t.Kind == analysis.OperationEvent || t.Kind == analysis.SummaryEvent || t.IsScope {
+		out.Args["trace id"] = timeline.Traces[e.Trace].String()
 	}
 
-	switch s.kind {
-	case kindKernel:
-		out.Category, out.Name = "kernel", cmp.Or(attrs.text(attr.KernelName), s.name)
-	case kindMemcpy:
-		out.Category = "gpu_memcpy"
-		if attrs.flag(attr.MemcpyPageable) {
-			out.Name += pageableRoute(attrs.text(attr.MemcpyDirection))
+	switch t.Kind {
+	case analysis.OperationEvent:
+		out.Category, out.Name = operationCategories[t.Name.Kind], cmp.Or(t.Name.Full, d.name)
+		if t.Name.Kind == correlate.KindMemcpy && t.Pageable {
+			out.Name += pageableRoute(t.Name.Direction)
 		}
-	case kindMemset:
-		out.Category = "gpu_memset"
-	case kindGraph:
-		out.Category = "gpu_graph"
-	case kindCall:
+	case analysis.CallEvent:
 		out.Category = "cuda_runtime"
-		if strings.HasPrefix(s.name, "cu") && !strings.HasPrefix(s.name, "cuda") {
+		if strings.HasPrefix(d.name, "cu") && !strings.HasPrefix(d.name, "cuda") {
 			out.Category = "cuda_driver"
 		}
-	case kindRange:
+	case analysis.RangeEvent:
 		out.Category = "user_annotation"
-	case kindSummary: // as the profiler shows a range on the device, which importers leave out
-		out.Category, out.Name = "gpu_user_annotation", cmp.Or(attrs.text(attr.ScopeName), attrs.text(attr.ScopeKind))
-	case kindMark:
+	case analysis.SummaryEvent: // as the profiler shows a range on the device, which importers leave out
+		out.Category, out.Name = "gpu_user_annotation", spanattr.KindOf(t.Scope)
+		if t.Name != nil {
+			out.Name = correlate.CleanText(t.Name.Text, correlate.MaxShortNameBytes)
+		}
+	case analysis.MarkEvent, analysis.AllocationEvent:
 		out.Phase, out.Scope, out.Category = "i", "t", "cpu_instant_event"
 	}
 	return out
 }
 
-func pageableRoute(direction string) string {
+var operationCategories = [correlate.OpKinds]string{"kernel", "gpu_memcpy", "gpu_memset", "gpu_graph"}
+
+func pageableRoute(direction activity.Direction) string {
 	switch direction {
-	case "HtoD":
+	case activity.HostToDevice:
 		return " (Pageable -> Device)"
-	case "DtoH":
+	case activity.DeviceToHost:
 		return " (Device -> Pageable)"
 	}
 	return " (Pageable -> Pageable)"

@@ -1,32 +1,32 @@
 package report
 
 import (
-	"cmp"
-	"slices"
-	"sort"
 	"strconv"
-	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
 // pageTimeline holds events in columns, ordered by track, row and start. An
 // event is known by its position in them.
 type pageTimeline struct {
-	Tracks []pageTrack `json:"tracks"`
-	Shapes []pageShape `json:"shapes"`
-	Pairs  [][2]string `json:"pairs"`
-	Traces []string    `json:"traces"`
+	Tracks    []pageTrack    `json:"tracks"`
+	Templates []pageTemplate `json:"templates"`
+	Pairs     [][2]string    `json:"pairs"`
+	Traces    []string       `json:"traces"`
 
 	Start       []exactInt `json:"start"` // after the origin of its track
 	Duration    []exactInt `json:"duration"`
-	Shape       []uint32   `json:"shape"`
+	Template    []uint32   `json:"template"`
 	Trace       []uint32   `json:"trace"`
 	Parent      []int      `json:"parent"`
 	Correlation []exactInt `json:"correlation"`
 	LaunchDelay []exactInt `json:"launchDelay"`
 
-	Blockers map[int][]pageBlocker `json:"blockers"`
+	Blockers      map[int][]pageBlocker `json:"blockers"`
+	OtherBlockers map[int]int64         `json:"otherBlockers"` // the blocked time that those leave
 
 	positions []int // of the timeline's events
 }
@@ -39,8 +39,8 @@ type pageTrack struct {
 	Rows   []int    `json:"rows"`   // how many events each has
 }
 
-type pageShape struct {
-	Kind  kind     `json:"kind"`
+type pageTemplate struct {
+	Kind  string   `json:"kind"`
 	Name  string   `json:"name"`
 	Pairs []uint32 `json:"pairs"`
 }
@@ -70,111 +70,80 @@ func (n exactInt) MarshalJSON() ([]byte, error) {
 	return strconv.AppendInt(nil, n.value, 10), nil
 }
 
-func newPageTimeline(l *layout) *pageTimeline {
-	p := &pageTimeline{positions: make([]int, len(l.events)), Blockers: map[int][]pageBlocker{}}
-	origins := originsOf(l.processes)
-	var order []int
-	for _, process := range l.processes {
-		origin := origins[process]
-		for _, lane := range process.lanes {
-			track := pageTrack{Name: lane.name(), Group: safetext.Clean(l.groupOf(lane)), GPU: lane.onGPU(), Origin: exact(origin)}
-			for _, row := range l.rows(lane) {
-				track.Rows = append(track.Rows, len(row))
+func newPageTimeline(t *analysis.Timeline) *pageTimeline {
+	p := &pageTimeline{positions: make([]int, len(t.Events)), Blockers: map[int][]pageBlocker{}, OtherBlockers: map[int]int64{}}
+	order := make([]int, 0, len(t.Events))
+	for _, process := range t.Processes {
+		for _, track := range process.Tracks {
+			// Each run starts at zero. On one axis, runs that are far apart would each be a sliver.
+			added := pageTrack{
+				Name: trackName(track.TrackID), Group: safetext.Clean(groupName(t, process, track)),
+				GPU: track.OnGPU(), Origin: exact(process.RunStart),
+			}
+			for _, row := range stackRows(t, track) {
+				added.Rows = append(added.Rows, len(row))
 				for _, i := range row {
 					p.positions[i] = len(order)
 					order = append(order, i)
-					p.addEvent(l.events[i], origin)
+					p.addEvent(t.Events[i], t.TemplateOf(i), process.RunStart)
 				}
 			}
-			p.Tracks = append(p.Tracks, track)
+			p.Tracks = append(p.Tracks, added)
 		}
 	}
 	for _, i := range order {
-		p.Parent = append(p.Parent, p.position(l.parents[i]))
+		p.Parent = append(p.Parent, p.position(t.Parents[i]))
+		if summary := t.TemplateOf(i).Summary; summary != nil {
+			p.addBlockers(t, p.position(i), summary)
+		}
 	}
-	p.addTables(l.timeline)
-	p.addBlockers(l)
+	p.addTemplates(t)
+	for _, id := range t.Traces {
+		p.Traces = append(p.Traces, id.String())
+	}
 	return p
 }
 
 func (p *pageTimeline) position(event int) int {
-	if event == none {
-		return none
+	if event == analysis.None {
+		return analysis.None
 	}
 	return p.positions[event]
 }
 
-func (p *pageTimeline) addEvent(e event, origin int64) {
-	p.Start = append(p.Start, exact(e.start-origin))
-	p.Duration = append(p.Duration, exact(e.end-e.start))
-	p.Shape = append(p.Shape, e.shape)
-	p.Trace = append(p.Trace, e.trace)
-	p.Correlation = append(p.Correlation, exactInt{e.correlation, e.hasCorrelation})
-	p.LaunchDelay = append(p.LaunchDelay, exactInt{e.launchDelay, e.hasLaunchDelay})
+func (p *pageTimeline) addEvent(e analysis.Event, template *analysis.Template, origin int64) {
+	p.Start = append(p.Start, exact(e.Start-origin))
+	p.Duration = append(p.Duration, exact(e.End-e.Start))
+	p.Template = append(p.Template, e.Template)
+	p.Trace = append(p.Trace, e.Trace)
+	p.Correlation = append(p.Correlation, exactInt{int64(e.Correlation), hasCorrelation(template)})
+	p.LaunchDelay = append(p.LaunchDelay, exactInt{e.LaunchDelay, e.Launched})
 }
 
-func (p *pageTimeline) addTables(t *timeline) {
-	for _, s := range t.shapes.values {
-		p.Shapes = append(p.Shapes, pageShape{s.kind, safetext.Clean(s.name), s.pairIndexes()})
-	}
-	for _, pair := range t.pairs.values {
-		p.Pairs = append(p.Pairs, [2]string{safetext.Clean(string(pair.Key)), safetext.Clean(pair.Value.String())})
-	}
-	for _, id := range t.traces.values {
-		p.Traces = append(p.Traces, id.String())
-	}
-}
-
-// addBlockers leads each link to the blocker's own summary, where the page has it.
-// A link names the root of a scope, or the application's span above that.
-func (p *pageTimeline) addBlockers(l *layout) {
-	type target struct {
-		spanKey
-		track uint32
-	}
-	summariesUnder := map[target][]int{}
-	for _, process := range l.processes {
-		for _, lane := range process.lanes {
-			if lane.kind != summaries {
-				continue
+func (p *pageTimeline) addTemplates(t *analysis.Timeline) {
+	pairIndexes := map[attribute.KeyValue]uint32{}
+	p.Templates = make([]pageTemplate, len(t.Templates))
+	for i := range t.Templates {
+		d := describe(t, &t.Templates[i])
+		pairs := make([]uint32, len(d.attributes))
+		for j, a := range d.attributes {
+			index, ok := pairIndexes[a]
+			if !ok {
+				index = uint32(len(p.Pairs))
+				pairIndexes[a] = index
+				p.Pairs = append(p.Pairs, [2]string{safetext.Clean(string(a.Key)), safetext.Clean(a.Value.String())})
 			}
-			for _, summary := range lane.events {
-				for i := summary; i != none; i = l.parents[i] {
-					key := target{spanKey{l.traces.values[l.events[i].trace], l.events[i].parent}, l.events[summary].track}
-					summariesUnder[key] = append(summariesUnder[key], summary)
-				}
-			}
+			pairs[j] = index
 		}
-	}
-	for blocked, blockers := range l.blockers {
-		for _, b := range blockers {
-			candidates := summariesUnder[target{b.spanKey, l.events[blocked].track}]
-			summary := none
-			if at := sort.Search(len(candidates), func(i int) bool {
-				return l.events[candidates[i]].end > l.events[blocked].start
-			}); at < len(candidates) {
-				summary = candidates[at]
-			}
-			at := p.position(blocked)
-			p.Blockers[at] = append(p.Blockers[at], pageBlocker{b.trace.String(), b.time, p.position(summary)})
-		}
+		p.Templates[i] = pageTemplate{d.kind, safetext.Clean(d.name), pairs}
 	}
 }
 
-// unrelatedAfter is the gap past which processes belong to different runs. On
-// one axis, each run would be a sliver.
-const unrelatedAfter = int64(time.Hour)
-
-// originsOf gives each process the time at which its run began.
-func originsOf(processes []*process) map[*process]int64 {
-	origins := map[*process]int64{}
-	run := emptyInterval
-	for _, p := range slices.SortedFunc(slices.Values(processes), func(a, b *process) int { return cmp.Compare(a.start, b.start) }) {
-		if p.start-unrelatedAfter > run.end {
-			run = emptyInterval
-		}
-		run.cover(p.start, p.end)
-		origins[p] = run.start
+func (p *pageTimeline) addBlockers(t *analysis.Timeline, at int, summary *analysis.Summary) {
+	for _, b := range summary.Blockers {
+		p.Blockers[at] = append(p.Blockers[at], pageBlocker{b.TraceID.String(), b.Time, p.position(t.SummaryEvent(b.ID))})
 	}
-	return origins
+	if summary.OtherBlockers > 0 {
+		p.OtherBlockers[at] = summary.OtherBlockers
+	}
 }

@@ -3,8 +3,8 @@ package report
 import (
 	"cmp"
 
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
-	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // pageData is all that the page knows. Its text is cleaned as for a terminal,
@@ -16,10 +16,11 @@ type pageData struct {
 	DeviceTime   int64         `json:"deviceTime"`
 	Split        pageSplit     `json:"split"`
 	Devices      []pageDevice  `json:"devices,omitempty"`
-	Kernels      []pageTally   `json:"kernels,omitempty"`
-	Transfers    []pageTally   `json:"transfers,omitempty"`
+	Kernels      []pageOpTotal `json:"kernels,omitempty"`
+	Transfers    []pageOpTotal `json:"transfers,omitempty"`
 	ScopeHeading string        `json:"scopeHeading"`
 	Scopes       []pageScope   `json:"scopes,omitempty"`
+	ScopesNote   string        `json:"scopesNote,omitempty"`
 	Anomalies    []pageAnomaly `json:"anomalies,omitempty"`
 	Timeline     *pageTimeline `json:"timeline"`
 }
@@ -30,7 +31,7 @@ type pageSplit struct {
 	Idle    int64 `json:"idle"`
 }
 
-func (s split) forPage() pageSplit { return pageSplit{s.busy, s.blocked, s.idle} }
+func newPageSplit(s analysis.Split) pageSplit { return pageSplit{s.Busy, s.Blocked, s.Idle} }
 
 type pageDevice struct {
 	pageSplit
@@ -48,7 +49,7 @@ type pageScope struct {
 	Event  int    `json:"event"`
 }
 
-type pageTally struct {
+type pageOpTotal struct {
 	Name    string `json:"name"`
 	Detail  string `json:"detail"`
 	Count   uint64 `json:"count"`
@@ -57,8 +58,12 @@ type pageTally struct {
 	Bytes   int64  `json:"bytes"`
 }
 
-func (t tally) forPage(name, detail string) pageTally {
-	return pageTally{safetext.Clean(name), safetext.Clean(detail), t.count, t.time, t.longest, t.bytes}
+func newPageOpTotal(name, detail string, t analysis.OpTotal) pageOpTotal {
+	return pageOpTotal{safetext.Clean(name), safetext.Clean(detail), t.Count, t.Time, t.Longest, t.Bytes}
+}
+
+func newPageDevice(name, model string, t analysis.DeviceTotal) pageDevice {
+	return pageDevice{newPageSplit(t.Split), safetext.Clean(name), safetext.Clean(model), t.Operations, t.Scopes}
 }
 
 type pageAnomaly struct {
@@ -69,42 +74,41 @@ type pageAnomaly struct {
 	Remedy string `json:"remedy"`
 }
 
-func (r *Report) pageData(anomalies anomaly.Counts) *pageData {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	t, l := r.totals, r.timeline.layout()
+func (r *Report) pageData() *pageData {
 	data := &pageData{
-		Title:      safetext.Clean(cmp.Or(r.title, "GPU activity")),
-		Overview:   t.overview(),
-		Notices:    r.notices(),
-		DeviceTime: t.operations.time,
-		Split:      t.all().forPage(),
-		Timeline:   newPageTimeline(l),
+		Title:        safetext.Clean(cmp.Or(r.Title, "GPU activity")),
+		Overview:     r.overview(),
+		Notices:      r.notices(),
+		DeviceTime:   r.Operations.Time,
+		Split:        newPageSplit(r.AllDevices.Split),
+		ScopeHeading: rankingHeading(r.Ranking),
+		Timeline:     newPageTimeline(r.Timeline),
 	}
-	for _, d := range t.sortedDevices() {
-		data.Devices = append(data.Devices, pageDevice{
-			d.forPage(), safetext.Clean(t.deviceName(d.deviceKey)), safetext.Clean(d.model), d.operations, d.scopes,
-		})
+	for _, d := range r.Devices {
+		data.Devices = append(data.Devices, newPageDevice(r.deviceName(d.DeviceID), d.Model, d.DeviceTotal))
 	}
-	for _, kernel := range byTime(t.kernels, func(k kernelKey) string { return k.fullName }) {
-		data.Kernels = append(data.Kernels, kernel.forPage(kernel.key.name, kernel.key.fullName))
+	if r.OtherDevices != (analysis.DeviceTotal{}) {
+		data.Devices = append(data.Devices, newPageDevice("(other devices)", "", r.OtherDevices))
 	}
-	for _, transfer := range byTime(t.transfers, itself) {
-		data.Transfers = append(data.Transfers, transfer.forPage(transfer.key, ""))
+	for _, k := range r.Kernels {
+		data.Kernels = append(data.Kernels, newPageOpTotal(k.Name, k.Full, k.OpTotal))
 	}
-	heading, scopes := t.scopes.top()
-	data.ScopeHeading = heading
-	for _, s := range scopes {
-		summary := none
-		if trace, ok := l.traces.index[s.trace]; ok {
-			summary = l.find(eventKey{s.device.process, trace, s.summary})
-		}
+	if r.OtherKernels.Count > 0 {
+		data.Kernels = append(data.Kernels, newPageOpTotal("(other kernels)", "", r.OtherKernels))
+	}
+	for _, t := range r.Transfers {
+		data.Transfers = append(data.Transfers, newPageOpTotal(transferName(t.TransferKind), "", t.OpTotal))
+	}
+	for _, s := range r.Ranking.Scopes {
 		data.Scopes = append(data.Scopes, pageScope{
-			s.forPage(), safetext.Clean(s.name), safetext.Clean(t.deviceName(s.device)) + " · trace " + s.trace.String(),
-			s.operations, data.Timeline.position(summary),
+			newPageSplit(s.Split), safetext.Clean(scopeName(s)), safetext.Clean(r.deviceName(s.Device)) + " · trace " + s.TraceID.String(),
+			s.Operations, data.Timeline.position(r.Timeline.SummaryEvent(s.ID)),
 		})
 	}
-	for _, f := range findings(anomalies) {
+	if rest := r.Ranking.Rest; !rest.IsEmpty() {
+		data.ScopesNote = "And " + restName(rest) + ", which took " + formatDuration(rest.Total.Total()) + " together."
+	}
+	for _, f := range anomalyRows(r.Anomalies) {
 		data.Anomalies = append(data.Anomalies,
 			pageAnomaly{safetext.Clean(string(f.Reason)), f.extent(), f.Reason.IsDrop(), f.Cause, f.Remedy})
 	}

@@ -9,13 +9,9 @@ import (
 	"sync"
 	"testing"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/sdk/resource"
-
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
-	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
-	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 func liveHeap() int64 {
@@ -25,31 +21,25 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-func TestTotalsStayBoundedAndAddUp(t *testing.T) {
-	r := report.New(report.Options{})
-	addNovelties := func(from, to int) {
-		for n := from; n < to; n++ {
-			process, name := resource.NewSchemaless(attr.ProcessID.Int(n)), fmt.Sprint("kernel", n)
-			r.Add(&spanmap.Span{Resource: process, Name: name, End: 1000, Attributes: []attribute.KeyValue{attr.Type.String("kernel")}})
-			r.Add(&spanmap.Span{Resource: process, End: 1000, Attributes: []attribute.KeyValue{
-				attr.Type.String(attr.TypeSummary), attr.ScopeName.String(name), attr.SummaryBusy.Int(1000),
-			}})
-		}
+func TestCutListsSayHowMuchTheRestHold(t *testing.T) {
+	p := reporttest.NewProcess(1)
+	for n := range int64(60) {
+		p.Range(1, (n+1)*10e6, "infer", reporttest.Request(uint64(n+1)), func(now int64) int64 {
+			return p.Launch(1, now, reporttest.Kernel(fmt.Sprint("kernel", n)), 992_000)
+		})
 	}
-	addNovelties(0, 5000)
-	before := liveHeap()
-	addNovelties(5000, 50_000)
-	if grown := liveHeap() - before; grown > 200_000 {
-		t.Errorf("45,000 more processes, kernels and scopes took %d bytes", grown)
+	r := reportOf(analysis.Options{Timeline: true}, p)
+	wantParts(t, textOf(t, r, nil, report.TextOptions{}), "50 more 49.6 ms 83.3% 50", "55 more, together 55.0 ms")
+	var page strings.Builder
+	if err := r.WriteHTML(&page); err != nil || !strings.Contains(page.String(), "And 10 more, which took 10.0 ms together.") {
+		t.Errorf("the page does not say what its table of scopes leaves out (%v)", err)
 	}
-	wantParts(t, textOf(t, r, nil, report.TextOptions{}),
-		"50,000 operations took 50.0 ms", "(other kernels) 45.9 ms 91.8% 45,904", "4,087 more 4.09 ms", "(other devices) 49.0 ms")
 }
 
 func TestEveryOutputSaysWhenTheTimelineIsFull(t *testing.T) {
-	r := reportOf(report.Options{Timeline: true, MaxEvents: 50}, reporttest.NewProcess(1).Serve(4, 3))
-	if r.Omitted() != 70 {
-		t.Errorf("omitted %d of 120 events, want 70", r.Omitted())
+	r := reportOf(analysis.Options{Timeline: true, MaxEvents: 50}, reporttest.NewProcess(1).Serve(4, 3))
+	if r.Timeline.Omitted != 70 {
+		t.Errorf("omitted %d of 120 events, want 70", r.Timeline.Omitted)
 	}
 	for name, write := range writers(r) {
 		var out strings.Builder
@@ -67,8 +57,8 @@ func TestEveryOutputSaysWhenTheTimelineIsFull(t *testing.T) {
 
 func writers(r *report.Report) map[string]func(io.Writer) error {
 	return map[string]func(io.Writer) error{
-		"text":   func(w io.Writer) error { return r.WriteText(w, nil, report.TextOptions{}) },
-		"html":   func(w io.Writer) error { return r.WriteHTML(w, nil) },
+		"text":   func(w io.Writer) error { return r.WriteText(w, report.TextOptions{}) },
+		"html":   r.WriteHTML,
 		"chrome": r.WriteChrome,
 	}
 }
@@ -76,38 +66,38 @@ func writers(r *report.Report) map[string]func(io.Writer) error {
 func TestWriteErrorsAreReturned(t *testing.T) {
 	reader, closed := io.Pipe()
 	reader.Close()
-	for name, write := range writers(reportOf(report.Options{Timeline: true}, reporttest.NewProcess(1).Serve(1, 1))) {
+	for name, write := range writers(reportOf(analysis.Options{Timeline: true}, reporttest.NewProcess(1).Serve(1, 1))) {
 		if err := write(closed); !errors.Is(err, io.ErrClosedPipe) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	totalsOnly := report.New(report.Options{})
-	if totalsOnly.WriteHTML(io.Discard, nil) == nil || totalsOnly.WriteChrome(io.Discard) == nil {
+	totalsOnly := reportOf(analysis.Options{})
+	if totalsOnly.WriteHTML(io.Discard) == nil || totalsOnly.WriteChrome(io.Discard) == nil {
 		t.Error("a report with no timeline wrote one")
 	}
 }
 
-func TestConcurrentUse(t *testing.T) {
-	r := report.New(report.Options{Timeline: true})
+func TestReportsOfARunThatGoesOn(t *testing.T) {
+	collector := analysis.NewCollector(analysis.Options{Timeline: true})
 	var wg sync.WaitGroup
 	for pid := range int64(4) {
-		wg.Go(func() { reporttest.NewProcess(pid+1).Serve(10, 3).Map(r.Add) })
-	}
-	for name, write := range writers(r) {
+		wg.Go(func() { reporttest.NewProcess(pid+1).Serve(10, 3).Map(collector, nil) })
 		wg.Go(func() {
-			if err := write(io.Discard); err != nil {
-				t.Errorf("%s: %v", name, err)
+			for name, write := range writers(&report.Report{Result: collector.Result()}) {
+				if err := write(io.Discard); err != nil {
+					t.Errorf("%s: %v", name, err)
+				}
 			}
 		})
 	}
 	wg.Wait()
-	wantParts(t, textOf(t, r, nil, report.TextOptions{}), "440 operations")
+	wantParts(t, textOf(t, &report.Report{Result: collector.Result()}, nil, report.TextOptions{}), "440 operations")
 }
 
 func TestNamesCannotEndThePagesData(t *testing.T) {
 	var page strings.Builder
-	r := reportOf(report.Options{Timeline: true, Title: strings.Join(reporttest.HostileNames, "")}, reporttest.NewProcess(1).Misname())
-	if err := r.WriteHTML(&page, nil); err != nil {
+	r := reporttest.Report(strings.Join(reporttest.HostileNames, ""), analysis.Options{Timeline: true}, reporttest.NewProcess(1).Misname())
+	if err := r.WriteHTML(&page); err != nil {
 		t.Fatal(err)
 	}
 	for markup, want := range map[string]int{"<script": 2, "</script": 2, "<img": 0, "<!--": 0, "\x1b": 0, "\u202e": 0, `"use strict"`: 1} {
@@ -120,7 +110,7 @@ func TestNamesCannotEndThePagesData(t *testing.T) {
 // BenchmarkReport maps and writes 100,000 operations, with their calls and ranges.
 func BenchmarkReport(b *testing.B) {
 	p := reporttest.NewProcess(1).Serve(2000, 16)
-	for name, opts := range map[string]report.Options{"totals": {}, "timeline": {Timeline: true}} {
+	for name, opts := range map[string]analysis.Options{"totals": {}, "timeline": {Timeline: true}} {
 		b.Run(name, func(b *testing.B) {
 			before := liveHeap()
 			var r *report.Report
@@ -131,7 +121,7 @@ func BenchmarkReport(b *testing.B) {
 			runtime.KeepAlive(r)
 		})
 	}
-	for name, write := range writers(reportOf(report.Options{Timeline: true}, p)) {
+	for name, write := range writers(reportOf(analysis.Options{Timeline: true}, p)) {
 		b.Run(name, func(b *testing.B) {
 			var out strings.Builder
 			for b.Loop() {

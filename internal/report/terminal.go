@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
@@ -170,9 +171,9 @@ func shareBar(share float64, width int) cell {
 // The fills of a split differ in shape, so that they read without colour.
 const busyFill, blockedFill, idleFill = "█", "▒", "·"
 
-func splitBar(s split, width int) cell {
-	columns := func(part int64) int { return int(math.Round(fraction(part, s.total()) * float64(width))) }
-	busy, notIdle := columns(s.busy), columns(s.busy+s.blocked)
+func splitBar(s analysis.Split, width int) cell {
+	columns := func(part int64) int { return int(math.Round(fraction(part, s.Total()) * float64(width))) }
+	busy, notIdle := columns(s.Busy), columns(s.Busy+s.Blocked)
 	return cell{
 		{strings.Repeat(busyFill, busy), green},
 		{strings.Repeat(blockedFill, notIdle-busy), yellow},

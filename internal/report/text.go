@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
-	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 // TextOptions describe the terminal.
@@ -27,134 +26,119 @@ const (
 )
 
 // WriteText writes where the GPU time went, and each anomaly with its remedy.
-func (r *Report) WriteText(w io.Writer, anomalies anomaly.Counts, opts TextOptions) error {
+func (r *Report) WriteText(w io.Writer, opts TextOptions) error {
 	t := &terminal{width: min(max(cmp.Or(opts.Width, defaultWidth), minWidth), maxWidth), color: opts.Color}
-	r.describe(t)
-	writeFindings(t, findings(anomalies))
+	if r.Title != "" {
+		t.line(piece{safetext.Cut(r.Title, t.width), bold})
+	}
+	t.paragraph(plain, "", r.overview())
+	for _, notice := range r.notices() {
+		t.paragraph(yellow, "", notice)
+	}
+	r.writeDevices(t)
+	r.writeKernels(t)
+	r.writeTransfers(t)
+	r.writeScopes(t)
+	writeAnomalies(t, anomalyRows(r.Anomalies))
 	_, err := io.WriteString(w, t.String())
 	return err
 }
 
-func (r *Report) describe(t *terminal) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.title != "" {
-		t.line(piece{safetext.Cut(r.title, t.width), bold})
-	}
-	t.paragraph(plain, "", r.totals.overview())
-	for _, notice := range r.notices() {
-		t.paragraph(yellow, "", notice)
-	}
-	writeDevices(t, r.totals)
-	writeKernels(t, r.totals)
-	writeTransfers(t, r.totals)
-	writeScopes(t, r.totals)
-}
-
-func writeDevices(t *terminal, totals *totals) {
-	devices := totals.sortedDevices()
+func (r *Report) writeDevices(t *terminal) {
+	devices, rest := r.TopDevices(shownDevices)
 	if len(devices) == 0 {
 		return
 	}
-	if len(devices) > shownDevices {
-		slices.SortStableFunc(devices, func(a, b *device) int { return cmp.Compare(b.busy, a.busy) })
-	}
 	var rows [][]cell
-	var rest split
-	for i, d := range devices {
-		if i >= shownDevices {
-			rest.add(d.split)
-			continue
-		}
-		name := cell{{totals.deviceName(d.deviceKey), plain}, {" " + d.model, faint}}
-		rows = append(rows, deviceRow(name, d.split))
+	for _, d := range devices {
+		rows = append(rows, deviceRow(cell{{r.deviceName(d.DeviceID), plain}, {" " + d.Model, faint}}, d.Split))
 	}
-	if more := len(devices) - shownDevices; more > 0 {
-		rows = append(rows, deviceRow(styled(faint, formatCount(uint64(more))+" more"), rest))
+	if !rest.IsEmpty() {
+		rows = append(rows, deviceRow(styled(faint, restName(rest)), rest.Total.Split))
 	}
 	t.table([]string{"Where the GPU time went", busyFill + " busy", blockedFill + " blocked", idleFill + " idle", ""}, rows)
 
-	all := totals.all()
 	t.paragraph(faint, indent, "Summed over scopes, which may overlap. Blocked is time spent behind another trace's work.")
-	if all.queued > 0 {
-		t.paragraph(faint, indent, "For "+formatDuration(all.queued)+" of the idle time, work was queued with no visible blocker.")
+	if queued := r.AllDevices.IdleQueued; queued > 0 {
+		t.paragraph(faint, indent, "For "+formatDuration(queued)+" of the idle time, work was queued with no visible blocker.")
 	}
-	if all.cpuWait > 0 {
-		t.paragraph(faint, indent, "CPU threads waited "+formatDuration(all.cpuWait)+" for the GPU.")
+	if waited := r.AllDevices.CPUWait; waited > 0 {
+		t.paragraph(faint, indent, "CPU threads waited "+formatDuration(waited)+" for the GPU.")
 	}
 }
 
-func deviceRow(name cell, s split) []cell {
+func deviceRow(name cell, s analysis.Split) []cell {
 	part := func(ns int64) cell {
-		return cell{{formatDuration(ns), plain}, {fmt.Sprintf(" %3.0f%%", 100*fraction(ns, s.total())), faint}}
+		return cell{{formatDuration(ns), plain}, {fmt.Sprintf(" %3.0f%%", 100*fraction(ns, s.Total())), faint}}
 	}
-	return []cell{name, part(s.busy), part(s.blocked), part(s.idle), splitBar(s, barWidth)}
+	return []cell{name, part(s.Busy), part(s.Blocked), part(s.Idle), splitBar(s, barWidth)}
 }
 
-func writeKernels(t *terminal, totals *totals) {
-	families := totals.kernelFamilies()
+func (r *Report) writeKernels(t *terminal) {
+	families, rest := r.TopFamilies(shownKernels)
 	if len(families) == 0 {
 		return
 	}
-	kernelRow := func(name cell, k tally) []cell {
-		row := append([]cell{name}, cells(formatDuration(k.time), formatShare(k.time, totals.operations.time),
-			formatCount(k.count), formatDuration(k.mean()))...)
-		return append(row, shareBar(fraction(k.time, totals.operations.time), barWidth))
+	kernelRow := func(name cell, k analysis.OpTotal) []cell {
+		row := append([]cell{name}, cells(formatDuration(k.Time), formatShare(k.Time, r.Operations.Time),
+			formatCount(k.Count), formatDuration(k.Mean()))...)
+		return append(row, shareBar(fraction(k.Time, r.Operations.Time), barWidth))
 	}
 	var rows [][]cell
-	var rest tally
-	for i, family := range families {
-		if i < shownKernels {
-			rows = append(rows, kernelRow(styled(plain, family.key), family.tally))
-		} else {
-			rest.add(family.tally)
-		}
+	for _, family := range families {
+		rows = append(rows, kernelRow(styled(plain, family.Name), family.OpTotal))
 	}
-	if more := len(families) - shownKernels; more > 0 {
-		rows = append(rows, kernelRow(styled(faint, formatCount(uint64(more))+" more"), rest))
+	if !rest.IsEmpty() {
+		rows = append(rows, kernelRow(styled(faint, restName(rest)), rest.Total))
 	}
 	t.table([]string{"Top kernels", "time", "share", "count", "mean", ""}, rows)
 }
 
-func writeTransfers(t *terminal, totals *totals) {
+func (r *Report) writeTransfers(t *terminal) {
 	var rows [][]cell
-	for _, transfer := range byTime(totals.transfers, itself) {
+	for _, transfer := range r.Transfers {
 		size, rate := "-", "-" // some recordings have no sizes
-		if transfer.bytes > 0 {
-			size = formatBytes(float64(transfer.bytes))
-			rate = formatBytes(1e9*fraction(transfer.bytes, transfer.time)) + "/s"
+		if transfer.Bytes > 0 {
+			size, rate = formatBytes(float64(transfer.Bytes)), formatBytes(transfer.BytesPerSecond())+"/s"
 		}
-		rows = append(rows, cells(transfer.key, formatDuration(transfer.time),
-			formatShare(transfer.time, totals.operations.time), formatCount(transfer.count), size, fmt.Sprintf("%*s", barWidth, rate)))
+		rows = append(rows, cells(transferName(transfer.TransferKind), formatDuration(transfer.Time),
+			formatShare(transfer.Time, r.Operations.Time), formatCount(transfer.Count), size, fmt.Sprintf("%*s", barWidth, rate)))
 	}
 	if len(rows) > 0 {
 		t.table([]string{"Copies and fills", "time", "share", "count", "size", "rate"}, rows)
 	}
 }
 
-func writeScopes(t *terminal, totals *totals) {
-	heading, scopes := totals.scopes.top()
+func (r *Report) writeScopes(t *terminal) {
+	scopes, rest := r.Ranking.Top(shownScopes)
+	if len(scopes) == 0 {
+		return
+	}
 	var rows [][]cell
-	for _, s := range scopes[:min(len(scopes), shownScopes)] {
-		name := cell{{s.name, plain}}
-		if len(totals.devices) > 1 {
-			name = append(name, piece{" " + totals.deviceName(s.device), faint})
+	for _, s := range scopes {
+		name := cell{{scopeName(s), plain}}
+		if len(r.Devices) > 1 {
+			name = append(name, piece{" " + r.deviceName(s.Device), faint})
 		}
-		if s.kind == attr.ScopeWindow {
-			name = append(name, piece{" at " + formatDuration(s.start-totals.start), faint})
-		} else if s.kind != attr.ScopeStep {
-			name = append(name, piece{" " + s.trace.String(), faint})
+		if s.Kind == correlate.Window {
+			name = append(name, piece{" at " + formatDuration(s.Start-r.Times.Start), faint})
+		} else if s.Kind != correlate.Step {
+			name = append(name, piece{" " + s.TraceID.String(), faint})
 		}
-		row := append([]cell{name}, cells(formatDuration(s.total()),
-			formatDuration(s.busy), formatDuration(s.blocked), formatDuration(s.idle))...)
-		rows = append(rows, append(row, splitBar(s.split, barWidth)))
+		rows = append(rows, scopeRow(name, s.Split))
 	}
-	if len(rows) > 0 {
-		t.table([]string{heading, "time", "busy", "blocked", "idle", ""}, rows)
+	if !rest.IsEmpty() {
+		rows = append(rows, scopeRow(styled(faint, restName(rest)+", together"), rest.Total))
 	}
+	t.table([]string{rankingHeading(r.Ranking), "time", "busy", "blocked", "idle", ""}, rows)
 }
 
-func writeFindings(t *terminal, list []finding) {
+func scopeRow(name cell, s analysis.Split) []cell {
+	row := append([]cell{name}, cells(formatDuration(s.Total()), formatDuration(s.Busy), formatDuration(s.Blocked), formatDuration(s.Idle))...)
+	return append(row, splitBar(s, barWidth))
+}
+
+func writeAnomalies(t *terminal, list []anomalyRow) {
 	t.line()
 	if len(list) == 0 {
 		t.line(piece{"No anomalies: nothing was dropped or found amiss.", faint})

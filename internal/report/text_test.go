@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
@@ -19,18 +20,15 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func reportOf(opts report.Options, processes ...*reporttest.Process) *report.Report {
-	r := report.New(opts)
-	for _, p := range processes {
-		p.Map(r.Add)
-	}
-	return r
+func reportOf(opts analysis.Options, processes ...*reporttest.Process) *report.Report {
+	return reporttest.Report("", opts, processes...)
 }
 
 func textOf(t *testing.T, r *report.Report, anomalies anomaly.Counts, opts report.TextOptions) string {
 	t.Helper()
 	var text strings.Builder
-	if err := r.WriteText(&text, anomalies, opts); err != nil {
+	r.Anomalies = anomalies
+	if err := r.WriteText(&text, opts); err != nil {
 		t.Fatal(err)
 	}
 	return text.String()
@@ -61,7 +59,7 @@ func training(rank int64) *reporttest.Process {
 }
 
 func TestText(t *testing.T) {
-	r := reportOf(report.Options{Title: "serve"}, reporttest.NewProcess(42).Serve(8, 3))
+	r := reporttest.Report("serve", analysis.Options{}, reporttest.NewProcess(42).Serve(8, 3))
 	got := textOf(t, r, anomaly.Counts{"no_launch": 1, "bad_timestamps": 1200, "late": 0}, report.TextOptions{})
 	const golden = "testdata/service.txt"
 	if *update {
@@ -79,7 +77,7 @@ func TestText(t *testing.T) {
 }
 
 func TestTextTellsProcessesApart(t *testing.T) {
-	text := textOf(t, reportOf(report.Options{}, training(2), training(0)), nil, report.TextOptions{})
+	text := textOf(t, reportOf(analysis.Options{}, training(2), training(0)), nil, report.TextOptions{})
 	wantParts(t, text, "rank 0 · GPU 0 Example GPU 3.00 ms", "rank 2 · GPU 0 Example GPU 9.00 ms",
 		"forward 12.0 ms 100.0% 4 3.00 ms", "Slowest steps time busy blocked idle ProfilerStep#2 rank 2 · GPU 0 6.01 ms", "No anomalies")
 	if strings.Contains(text, "Simulated") {
@@ -91,12 +89,12 @@ func TestTextOfWorkThatNothingOwns(t *testing.T) {
 	p := reporttest.NewProcess(1)
 	p.Launch(1, 1000, reporttest.Kernel("short"), 1e6)
 	p.Launch(1, 5e9+1000, reporttest.Kernel("long"), 7e6)
-	wantParts(t, textOf(t, reportOf(report.Options{}, p), nil, report.TextOptions{}),
+	wantParts(t, textOf(t, reportOf(analysis.Options{}, p), nil, report.TextOptions{}),
 		"Busiest windows time busy blocked idle window at 5.00 s 7.01 ms 7.00 ms")
 }
 
 func TestTextOfNothing(t *testing.T) {
-	wantParts(t, textOf(t, report.New(report.Options{}), nil, report.TextOptions{}), "No GPU work was recorded.")
+	wantParts(t, textOf(t, reportOf(analysis.Options{}), nil, report.TextOptions{}), "No GPU work was recorded.")
 }
 
 func TestTextHasEveryAnomalyWithItsRemedy(t *testing.T) {
@@ -104,7 +102,7 @@ func TestTextHasEveryAnomalyWithItsRemedy(t *testing.T) {
 	for _, row := range anomaly.Rows() {
 		counts.Add(row.Reason, 2)
 	}
-	text := textOf(t, report.New(report.Options{}), counts, report.TextOptions{})
+	text := textOf(t, reportOf(analysis.Options{}), counts, report.TextOptions{})
 	for _, row := range anomaly.Rows() {
 		wantParts(t, text, string(row.Reason)+": 2 "+string(row.Unit), words(row.Cause+" Remedy: "+row.Remedy))
 	}
@@ -113,7 +111,7 @@ func TestTextHasEveryAnomalyWithItsRemedy(t *testing.T) {
 func TestTextStaysTextAndFits(t *testing.T) {
 	long := reporttest.NewProcess(2).Serve(2, 1)
 	long.Launch(1, 1e9, reporttest.Kernel(strings.Repeat("注意", 200)), 1e6)
-	r := reportOf(report.Options{Title: strings.Join(reporttest.HostileNames, "")}, reporttest.NewProcess(1).Misname(), long)
+	r := reporttest.Report(strings.Join(reporttest.HostileNames, ""), analysis.Options{}, reporttest.NewProcess(1).Misname(), long)
 	anomalies := anomaly.Counts{strings.Repeat(reporttest.HostileNames[3], 9): 1, "unowned": 1}
 	ownColors := regexp.MustCompile("\x1b\\[(0|1|2|3[1-6])m")
 	for _, width := range []int{60, 80, 100, 120} {

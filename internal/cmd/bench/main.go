@@ -29,6 +29,7 @@ var jobs = map[string]func() result{
 	"server": measureServer,
 	"flood":  measureFlood,
 	"calls":  measureCalls,
+	"queue":  measureQueue,
 	"soak":   soak,
 }
 
@@ -37,6 +38,7 @@ var groups = map[string]func(*bench){
 	"calls":   (*bench).calls,
 	"server":  (*bench).server,
 	"flood":   (*bench).flood,
+	"queue":   (*bench).queue,
 	"import":  (*bench).imports,
 	"soak":    (*bench).soak,
 }
@@ -61,7 +63,7 @@ func main() {
 	flag.Parse()
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"kernels", "calls", "server", "flood", "import"}
+		names = []string{"kernels", "calls", "server", "flood", "queue", "import"}
 	}
 	for _, name := range names {
 		if groups[name] == nil {

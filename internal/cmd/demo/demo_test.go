@@ -25,11 +25,15 @@ func TestDemo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	otelgpu, err := example.BuildOtelgpu(t.Context(), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
 	run := func(t *testing.T, endpoint string) (out, html string) {
 		t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
 		t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "")
 		var text bytes.Buffer
-		d := demo{out: &text, log: t.Output(), style: style{width: 100}, program: program,
+		d := demo{out: &text, log: t.Output(), style: style{width: 100}, program: program, otelgpu: otelgpu,
 			html: filepath.Join(t.TempDir(), "demo.html"), simulate: true}
 		if err := d.run(t.Context()); err != nil {
 			t.Fatalf("%v\n%s", err, &text)

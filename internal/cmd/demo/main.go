@@ -27,6 +27,7 @@ type demo struct {
 	out, log io.Writer
 	style    style
 	program  string // the built example
+	otelgpu  string // the built command
 	html     string
 	simulate bool
 }
@@ -53,8 +54,11 @@ func (d demo) buildAndRun() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	fmt.Fprintln(d.out, "Building examples/inference...")
+	fmt.Fprintln(d.out, "Building examples/inference and otelgpu...")
 	if d.program, err = example.Build(ctx, dir); err != nil {
+		return err
+	}
+	if d.otelgpu, err = example.BuildOtelgpu(ctx, dir); err != nil {
 		return err
 	}
 	return d.run(ctx)
@@ -74,9 +78,9 @@ func (d demo) run(ctx context.Context) error {
 		return err
 	}
 	defer receiver.Close()
-	// The timeline draws API calls too, which the default detail leaves out.
-	env = append(example.WithEndpoint(env, receiver.GRPCEndpoint()), "OTELGPU_DETAIL=all")
-	device, traces, err := d.sendRequests(ctx, env)
+	// The otelgpu command traces the service, since it writes a timeline as well as spans.
+	traces, err := d.sendRequests(ctx, example.WithEndpoint(env, receiver.GRPCEndpoint()),
+		d.otelgpu, "run", "--endpoint", receiver.GRPCEndpoint(), "--html", d.html, "--")
 	if err != nil {
 		return err
 	}
@@ -91,8 +95,8 @@ func (d demo) run(ctx context.Context) error {
 	writeWaterfall(d.out, spans, summary.TraceID, d.style)
 	fmt.Fprintln(d.out)
 	writeVerdict(d.out, summary)
-	if err := writeTimeline(d.html, "examples/inference on "+device, spans); err != nil {
-		return fmt.Errorf("writing the timeline: %w", err)
+	if _, err := os.Stat(d.html); err != nil {
+		return fmt.Errorf("no timeline was written: %w", err)
 	}
 	fmt.Fprintf(d.out, "\nThe timeline of all %d requests is in %s.\n", len(traces), safetext.Clean(d.html))
 	fmt.Fprintln(d.out, "To send the traces to your own backend instead, set OTEL_EXPORTER_OTLP_ENDPOINT.")
@@ -100,7 +104,7 @@ func (d demo) run(ctx context.Context) error {
 }
 
 func (d demo) runWithBackend(ctx context.Context, env []string) error {
-	_, traces, err := d.sendRequests(ctx, env)
+	traces, err := d.sendRequests(ctx, env)
 	if err != nil {
 		return err
 	}
@@ -130,12 +134,12 @@ func (d demo) chooseGPU() ([]string, error) {
 }
 
 // sendRequests returns once the service and its client have delivered their spans.
-func (d demo) sendRequests(ctx context.Context, env []string) (device string, traces []string, err error) {
-	service, err := example.Start(ctx, d.program, env, d.log)
+func (d demo) sendRequests(ctx context.Context, env []string, launcher ...string) (traces []string, err error) {
+	service, err := example.Start(ctx, d.program, env, d.log, launcher...)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	device = safetext.Clean(service.Device)
+	device := safetext.Clean(service.Device)
 	simulated := device == cudasim.DeviceName
 	requests, concurrency := 12, 4
 	if !simulated { // a real GPU is so quick that few requests meet
@@ -145,5 +149,5 @@ func (d demo) sendRequests(ctx context.Context, env []string) (device string, tr
 	traces, err = service.Call(ctx, d.log,
 		"-requests", strconv.Itoa(requests), "-concurrency", strconv.Itoa(concurrency), "-rows", "128",
 		"-check="+strconv.FormatBool(!simulated)) // simulated kernels compute nothing
-	return device, traces, errors.Join(err, service.Stop())
+	return traces, errors.Join(err, service.Stop())
 }

@@ -24,7 +24,7 @@ function facts(id, entries) {
 function factsOf(event) {
   const { track } = rowOf(event);
   const entries = [];
-  if (shapeOf(event).kind !== "mark") {
+  if (templateOf(event).kind !== "mark") {
     entries.push(["Duration", formatDuration(durationOf(event)), muted(` · ${formatCount(BigInt(columns.duration[event]))} ns`)]);
   }
   entries.push(["Start", formatInstant(exactStartOf(event))], ["On", `${track.name} · ${track.group}`]);
@@ -34,7 +34,7 @@ function factsOf(event) {
     const lead = starts[event] - starts[launch];
     const when = `${formatDuration(Math.abs(lead))} ${lead < 0 ? "later" : "earlier"}`;
     entries.push(["Launch", linkTo(launch), muted(` on ${rowOf(launch).track.name}, ${when}`)]);
-  } else if (shapeOf(event).isOperation) {
+  } else if (templateOf(event).isOperation) {
     entries.push(["Launch", muted("not recorded")]);
   } else if (view.launched.length > 0) {
     const [first] = view.launched;
@@ -49,13 +49,15 @@ function factsOf(event) {
     const who = summary === NONE ? [] : [linkTo(summary), " "];
     entries.push(["Blocked by", ...who, `for ${formatDuration(time)}`, muted(` · trace ${trace}`)]);
   }
+  const others = columns.otherBlockers[event];
+  if (others) entries.push(["Blocked by", `others for ${formatDuration(others)}`]);
   entries.push(["Trace", traceOf(event)]);
   return entries;
 }
 
 function attributesOf(event) {
   const own = [["gpu.correlation.id", columns.correlation[event]], ["gpu.launch.delay_ns", columns.launchDelay[event]]];
-  return [...shapeOf(event).attributes, ...own.filter(([, value]) => value !== null)]
+  return [...templateOf(event).attributes, ...own.filter(([, value]) => value !== null)]
     .map(([key, value]) => [key, String(value)])
     .sort(([a], [b]) => (a < b ? -1 : 1));
 }
@@ -67,7 +69,7 @@ function showDetails() {
       element("p", { className: "empty" }, "Click a kernel to see its launch, its ranges and its attributes."));
     return;
   }
-  const { kind, name, split } = shapeOf(event);
+  const { kind, name, split } = templateOf(event);
   const attributes = attributesOf(event);
   byId("details").replaceChildren(
     element("h2", {}, swatch(kind, name),

@@ -11,7 +11,7 @@ function hover(event, pointer) {
   if (event === NONE) return;
   tooltip.replaceChildren(
     element("div", { className: "clip" }, element("b", {}, nameOf(event))),
-    muted(`${shapeOf(event).kind} · ${formatDuration(durationOf(event))}`));
+    muted(`${templateOf(event).kind} · ${formatDuration(durationOf(event))}`));
   tooltip.style.left = `${Math.min(pointer.clientX + 14, innerWidth - tooltip.offsetWidth - 8)}px`;
   tooltip.style.top = `${pointer.clientY + 18}px`;
 }
@@ -88,7 +88,7 @@ canvas.addEventListener("wheel", (wheel) => {
 function stepSelection(direction) {
   let event = view.selected + direction;
   if (view.selected === NONE) {
-    event = eventsWhere((i) => shapeOf(i).isOperation && ends[i] >= view.from)[0];
+    event = eventsWhere((i) => templateOf(i).isOperation && ends[i] >= view.from)[0];
     if (event === undefined) return;
   } else if (event < 0 || rowOf(event) !== rowOf(view.selected)) {
     return;

@@ -13,24 +13,24 @@ const extent = ends.reduce((latest, end) => Math.max(latest, end), 1);
 
 const operationKinds = new Set(["kernel", "memcpy", "memset", "graph"]);
 
-const shapes = (columns.shapes ?? []).map(({ kind, name, pairs }) => {
+const templates = (columns.templates ?? []).map(({ kind, name, pairs }) => {
   const attributes = new Map(pairs.map((pair) => columns.pairs[pair]));
   const fullName = attributes.get("gpu.kernel.name") ?? name;
-  const shape = { kind, name, fullName, attributes, isOperation: operationKinds.has(kind) };
+  const template = { kind, name, fullName, attributes, isOperation: operationKinds.has(kind) };
   if (kind === "summary") {
-    shape.split = Object.fromEntries(states.map((state) => [state, Number(attributes.get(`gpu.summary.${state}_ns`) ?? 0)]));
+    template.split = Object.fromEntries(states.map((state) => [state, Number(attributes.get(`gpu.summary.${state}_ns`) ?? 0)]));
   }
-  return shape;
+  return template;
 });
 
-const shapeOf = (event) => shapes[columns.shape[event]];
+const templateOf = (event) => templates[columns.template[event]];
 const parentOf = (event) => columns.parent[event];
 const traceOf = (event) => columns.traces[columns.trace[event]];
 const durationOf = (event) => ends[event] - starts[event];
 
 // nameOf calls a summary by the name of its scope.
 function nameOf(event) {
-  const { kind, name, attributes } = shapeOf(event);
+  const { kind, name, attributes } = templateOf(event);
   return kind === "summary" ? (attributes.get("gpu.scope.name") ?? attributes.get("gpu.scope.kind")) : name;
 }
 
@@ -81,7 +81,7 @@ function ancestorsOf(event) {
 // launchOf returns the call that launched an operation.
 function launchOf(event) {
   const parent = parentOf(event);
-  return parent !== NONE && shapeOf(event).isOperation && shapeOf(parent).kind === "call" ? parent : NONE;
+  return parent !== NONE && templateOf(event).isOperation && templateOf(parent).kind === "call" ? parent : NONE;
 }
 
 function eventsWhere(test) {
@@ -94,7 +94,7 @@ function eventsWhere(test) {
 function operationsUnder(event) {
   if (rowOf(event).track.gpu) return [];
   return eventsWhere((i) => {
-    if (!shapeOf(i).isOperation) return false;
+    if (!templateOf(i).isOperation) return false;
     while (i !== NONE && i !== event) i = parentOf(i);
     return i === event;
   });
@@ -105,10 +105,10 @@ function operationsUnder(event) {
 function matching(query) {
   const whole = /^"(.*)"$/s.exec(query)?.[1];
   const text = query.toLowerCase();
-  const inShape = shapes.map(({ name, fullName }) =>
+  const inTemplate = templates.map(({ name, fullName }) =>
     whole === undefined ? `${name}\n${fullName}`.toLowerCase().includes(text) : name === whole || fullName === whole);
   const inTrace = (columns.traces ?? []).map((id) => text.length >= 8 && id.startsWith(text));
   const isNumber = /^\d+$/.test(text);
   return eventsWhere((i) =>
-    inShape[columns.shape[i]] || inTrace[columns.trace[i]] || (isNumber && String(columns.correlation[i]) === text));
+    inTemplate[columns.template[i]] || inTrace[columns.trace[i]] || (isNumber && String(columns.correlation[i]) === text));
 }

@@ -31,7 +31,7 @@ function tintOf(kind, name) {
   for (const letter of name.replace(/\d/g, "")) hash = (hash * 31 + letter.codePointAt(0)) >>> 0;
   return kernelHues.length + (hash % rangeHues.length);
 }
-const shapeTints = Uint8Array.from(shapes, ({ kind, name }) => tintOf(kind, name));
+const templateTints = Uint8Array.from(templates, ({ kind, name }) => tintOf(kind, name));
 
 // An event is drawn in one of these shades of its tint: passed over by a search,
 // then from a nearly empty pixel up to a full one.
@@ -117,7 +117,7 @@ let activity = new Path2D();
 function measureActivity() {
   const levels = new Float32Array(Math.ceil(plotWidth()));
   for (let i = 0; i < eventCount; i++) {
-    if (!shapeOf(i).isOperation) continue;
+    if (!templateOf(i).isOperation) continue;
     const [left, right] = [overviewX(starts[i]) - GUTTER, overviewX(ends[i]) - GUTTER];
     for (let x = Math.floor(left); x < right; x++) levels[x] += Math.min(right, x + 1) - Math.max(left, x);
   }
@@ -218,10 +218,10 @@ function gatherBoxes(row, labelled) {
       width = 1;
     }
     if (matches) shade = matches[next] > matches[event] ? FULL : DIMMED;
-    if (shapeOf(event).kind === "mark") [width, shade] = [3, shade && FULL];
+    if (templateOf(event).kind === "mark") [width, shade] = [3, shade && FULL];
     else if (width > 3) width--; // a gap tells neighbours apart
 
-    const boxes = boxesByFill[shapeTints[columns.shape[event]] * shades.length + shade];
+    const boxes = boxesByFill[templateTints[columns.template[event]] * shades.length + shade];
     const last = boxes.length - 3;
     if (last >= 0 && boxes[last + 1] === top && boxes[last] + boxes[last + 2] === left) boxes[last + 2] += width;
     else boxes.push(left, top, width);
@@ -232,7 +232,7 @@ function gatherBoxes(row, labelled) {
 
 function paintLabel({ event, left, top, width, dimmed }) {
   const METER = 32;
-  const { split } = shapeOf(event);
+  const { split } = templateOf(event);
   context.globalAlpha = dimmed ? 0.35 : 1;
   let [text, x] = [nameOf(event), left + 4];
   if (split) {

@@ -18,7 +18,7 @@ const timeColumn = (title, value) => column(title, value, formatDuration);
 const countColumn = (title, value) => column(title, value, formatCount);
 const orDash = (format) => (value) => (value > 0 ? format(value) : "–");
 
-const tallyColumns = [
+const opTotalColumns = [
   timeColumn("Time", (row) => row.time),
   column("Share", (row) => row.time, (time) => formatShare(time, data.deviceTime)),
   countColumn("Count", (row) => row.count),
@@ -38,7 +38,7 @@ const splitColumns = [
 // showKernel highlights each run of a kernel, and goes to the longest.
 function showKernel(kernel) {
   search(`"${kernel.detail}"`);
-  const runs = view.matches.filter((event) => shapeOf(event).isOperation);
+  const runs = view.matches.filter((event) => templateOf(event).isOperation);
   if (runs.length > 0) goTo(runs.reduce((longest, run) => (durationOf(run) > durationOf(longest) ? run : longest)));
 }
 
@@ -47,17 +47,17 @@ const tabs = [
     title: "Kernels",
     rows: data.kernels,
     empty: "No kernel was recorded.",
-    columns: [nameColumn("Kernel", (row) => swatch("kernel", row.name)), ...tallyColumns],
-    sortedBy: tallyColumns[0],
+    columns: [nameColumn("Kernel", (row) => swatch("kernel", row.name)), ...opTotalColumns],
+    sortedBy: opTotalColumns[0],
     open: showKernel,
   },
   {
     title: "Copies",
     rows: data.transfers,
-    sortedBy: tallyColumns[0],
+    sortedBy: opTotalColumns[0],
     empty: "No copy or fill was recorded.",
     columns: [
-      nameColumn("Kind"), ...tallyColumns,
+      nameColumn("Kind"), ...opTotalColumns,
       column("Size", (row) => row.bytes, orDash(formatBytes)),
       column("Rate", (row) => (row.time > 0 ? (1e9 * row.bytes) / row.time : 0), orDash((rate) => `${formatBytes(rate)}/s`)),
     ],
@@ -65,6 +65,7 @@ const tabs = [
   {
     title: data.scopeHeading,
     rows: data.scopes,
+    note: data.scopesNote,
     empty: "No scope had GPU work.",
     columns: [nameColumn("Scope"), ...splitColumns],
     open: (scope) => scope.event !== NONE && goTo(scope.event),
@@ -116,7 +117,8 @@ function contentOf(tab) {
   if (!tab.columns) return tab.rows.map(anomalyItem);
   return [element("table", {},
     element("thead", {}, element("tr", {}, ...tab.columns.map((by, index) => headerCell(tab, by, index)))),
-    element("tbody", {}, ...tab.rows.map((row) => tableRow(tab, row))))];
+    element("tbody", {}, ...tab.rows.map((row) => tableRow(tab, row)))),
+  ...(tab.note ? [element("p", { className: "empty" }, tab.note)] : [])];
 }
 
 function showTab(tab) {

@@ -137,8 +137,8 @@ function eventAt(x, y) {
 function select(event) {
   view.selected = event;
   view.ancestors = event === NONE ? [] : ancestorsOf(event);
-  view.launched = event === NONE ? [] : shapeOf(event).isOperation ? [event] : operationsUnder(event);
-  const otherEnd = view.launched.length > 0 && shapeOf(event).isOperation ? launchOf(event) : (view.launched[0] ?? NONE);
+  view.launched = event === NONE ? [] : templateOf(event).isOperation ? [event] : operationsUnder(event);
+  const otherEnd = view.launched.length > 0 && templateOf(event).isOperation ? launchOf(event) : (view.launched[0] ?? NONE);
   if (otherEnd !== NONE) {
     // The ranges around a launch come into sight too, as far as they fit.
     scrollToRowOf(view.ancestors.find((range) => rowOf(range).track === rowOf(otherEnd).track) ?? otherEnd);

@@ -10,6 +10,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
+	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
+	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -121,10 +125,21 @@ func (p *Process) Misname() *Process {
 	return p
 }
 
-// Map passes the activity through a mapper at full detail, and returns what that found amiss.
-func (p *Process) Map(emit func(*spanmap.Span)) anomaly.Counts {
-	m := spanmap.New(emit, spanmap.WithDetail(spanmap.DetailAll), spanmap.WithResource(p.Resource), spanmap.WithSeed([]byte("test")))
+// Map passes the activity through a mapper at full detail, and returns what that found
+// amiss. Its records go to sink, and its spans to emit, which may be nil.
+func (p *Process) Map(sink correlate.Sink, emit func(*spanmap.Span)) anomaly.Counts {
+	m := spanmap.New(emit, mapperhook.WithSink(sink).(spanmap.Option),
+		spanmap.WithDetail(spanmap.DetailAll), spanmap.WithResource(p.Resource), spanmap.WithSeed([]byte("test")))
 	m.Add(&p.Batch)
 	m.Close()
 	return m.Stats().Anomalies
+}
+
+// Report returns the report of some processes.
+func Report(title string, opts analysis.Options, processes ...*Process) *report.Report {
+	collector, anomalies := analysis.NewCollector(opts), anomaly.Counts{}
+	for _, p := range processes {
+		anomalies.Merge(p.Map(collector, nil))
+	}
+	return &report.Report{Title: title, Result: collector.Result(), Anomalies: anomalies}
 }

@@ -17,6 +17,9 @@ var (
 	MarkLimit = define("mark_limit", Records,
 		"A span had more than 128 marks. At the default detail: a scope had, or its trace had no budget left for them.",
 		"Make fewer marks, or put them inside ranges and keep all detail.")
+	OpenScopeMemory = define("open_scope_memory", Events,
+		"The scopes that were open at once reached their memory cap, so one was folded further than its trace needed. Its totals are whole.",
+		"None is needed unless you miss the detail; then sample fewer requests, or lower the span limit of a trace.")
 	NoLaunch = define("no_launch", Events,
 		"An operation's launch was not recorded, so its owner is unknown.",
 		"This is normal for work queued before capture began. Otherwise look for lost records.")

@@ -103,6 +103,8 @@ const (
 	SummaryFreeBytes      attribute.Key = "gpu.summary.free_bytes"
 	SummaryTopKernels     attribute.Key = "gpu.summary.top_kernels"
 	SummaryTopKernelTimes attribute.Key = "gpu.summary.top_kernels_ns"
+	SummaryOtherKernels   attribute.Key = "gpu.summary.other_kernels_ns"
+	SummaryOtherBlockers  attribute.Key = "gpu.summary.other_blockers_ns"
 	SummaryLate           attribute.Key = "gpu.summary.late"
 	BlockerTime           attribute.Key = "gpu.blocker.duration_ns" // on a summary's links
 )

@@ -19,11 +19,19 @@ import (
 // Build compiles the example into dir, and returns the program's path. The
 // working folder must be in this module, or in one that requires it.
 func Build(ctx context.Context, dir string) (string, error) {
-	program := filepath.Join(dir, "inference")
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", program,
-		"github.com/otelgpu/go-otelgpu/examples/inference")
+	return build(ctx, dir, "examples/inference")
+}
+
+// BuildOtelgpu is Build for the otelgpu command.
+func BuildOtelgpu(ctx context.Context, dir string) (string, error) {
+	return build(ctx, dir, "cmd/otelgpu")
+}
+
+func build(ctx context.Context, dir, pkg string) (string, error) {
+	program := filepath.Join(dir, filepath.Base(pkg))
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", program, "github.com/otelgpu/go-otelgpu/"+pkg)
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the example: %w\n%s", err, out)
+		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}
 	return program, nil
 }
@@ -47,10 +55,12 @@ type Service struct {
 
 var listening = regexp.MustCompile(`^listening on (\S+), computing on (.*)\n`)
 
-// Start returns once the service listens. The service's log goes to log.
-func Start(ctx context.Context, program string, env []string, log io.Writer) (*Service, error) {
+// Start returns once the service listens. The service's log goes to log. A launcher
+// is a command that runs it, such as "otelgpu run --".
+func Start(ctx context.Context, program string, env []string, log io.Writer, launcher ...string) (*Service, error) {
 	ctx, stop := context.WithCancel(ctx)
-	cmd := exec.CommandContext(ctx, program, "-addr", "127.0.0.1:0")
+	args := slices.Concat(launcher, []string{program, "-addr", "127.0.0.1:0"})
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env, cmd.Stderr = env, log
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = time.Minute

@@ -1,0 +1,249 @@
+package correlate
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+)
+
+// Extras that have held more calls and allocations than this are not recycled, so
+// that one unusual launch does not keep its memory for ever.
+const maxRecycledExtras = 4
+
+// A launch gathers all that shares one correlation id, in whatever order it comes.
+type launch struct {
+	id           uint64
+	nextInBucket uint64 // a position in the queue
+	timing       *launchTiming
+	findable     bool // false if the id is unknown, or a later launch has reused it
+	launchParts
+}
+
+type launchParts struct {
+	hasCall, hasOp bool
+	claim          uint64
+	extras         *launchExtras
+	call           activity.Call // the outermost
+	op             activity.Op   // the first to come
+}
+
+// launchExtras holds what few launches have, which keeps the others small.
+type launchExtras struct {
+	ops         *opList         // all but the first, latest first
+	nested      []activity.Call // the calls other than the outermost
+	allocations []activity.Allocation
+	placed      placement // if earlier parts of the launch have been placed
+}
+
+type opList struct {
+	activity.Op
+	next *opList
+}
+
+func (l *launch) wasPlaced() bool { return l.extras != nil && l.extras.placed.owner.Scope != nil }
+
+// waitUntil gives a call that has not come yet more time to do so.
+func (l *launch) waitUntil(t int64) {
+	if !l.hasCall {
+		l.timing.due = max(l.timing.due, t)
+	}
+}
+
+// A joiner gathers operations, calls, claims and allocations into launches, and holds
+// each until its time is settled. A launch is due when its call began or, while it has
+// no call, when that can no longer be expected.
+type joiner struct {
+	queue   launchQueue
+	recent  recentLaunches
+	waiting int // operations, nested calls and allocations in the queue
+
+	extrasPool  bounded.Pool[launchExtras]
+	opPool      bounded.Pool[opList]
+	dueLaunches []timed[launch]
+	dueOps      []timed[activity.Op]
+}
+
+func newJoiner() joiner { return joiner{queue: newLaunchQueue()} }
+
+func (j *joiner) backlog() int { return j.queue.waiting + j.waiting }
+
+// launchFor returns the queued launch with an id. A new one starts with what is
+// remembered of earlier parts with that id.
+func (j *joiner) launchFor(id uint64) *launch {
+	l := j.queue.find(id)
+	if l == nil {
+		l = j.queue.add(id)
+		if id <= j.recent.highestID {
+			j.restore(l)
+		}
+	}
+	return l
+}
+
+func (j *joiner) restore(l *launch) {
+	if past, ok := j.recent.byID[l.id]; ok {
+		l.call, l.hasCall, l.claim = past.call, past.hasCall, past.claim
+		j.extrasOf(l).placed = past.placed
+	}
+}
+
+func (j *joiner) extrasOf(l *launch) *launchExtras {
+	if l.extras == nil {
+		l.extras = j.extrasPool.Get()
+	}
+	return l.extras
+}
+
+func (j *joiner) addCall(call *activity.Call) {
+	l := j.launchFor(call.Correlation)
+	if l.hasCall && !mayNest(&l.call, call) {
+		// The id has been reused for another launch.
+		l.findable = false
+		delete(j.recent.byID, l.id)
+		l = j.launchFor(call.Correlation)
+	}
+	switch {
+	case !l.hasCall:
+		l.call, l.hasCall = *call, true
+		if l.extras != nil {
+			l.extras.placed = placement{} // The call tells the owner better than an earlier guess did.
+		}
+	case !l.wasPlaced() && call.Start <= l.call.Start && call.End >= l.call.End:
+		j.addNested(l, l.call)
+		l.call = *call
+	default:
+		j.addNested(l, *call)
+	}
+	l.timing.due = l.call.Start
+}
+
+func (j *joiner) addNested(l *launch, call activity.Call) {
+	x := j.extrasOf(l)
+	x.nested = append(x.nested, call)
+	j.waiting++
+}
+
+// mayNest reports whether one call may have been made by the other. The times of a
+// call with no thread cannot be trusted, so it may nest with any.
+func mayNest(a, b *activity.Call) bool {
+	return a.Thread == 0 || b.Thread == 0 || a.Thread == b.Thread && a.Start <= b.End && b.Start <= a.End
+}
+
+func (j *joiner) addOp(op *activity.Op) {
+	j.waiting++
+	l := j.launchFor(op.Correlation)
+	if l.hasOp {
+		x, added := j.extrasOf(l), j.opPool.Get()
+		added.Op, added.next = *op, x.ops
+		x.ops = added
+	} else {
+		l.op, l.hasOp = *op, true
+	}
+	l.timing.firstStart = min(l.timing.firstStart, op.Start)
+	// A blocking call is recorded when it returns, which is after its operation ends.
+	l.waitUntil(op.End + skew)
+}
+
+func (j *joiner) addAllocation(a activity.Allocation) {
+	var l *launch
+	if a.Thread != 0 {
+		l = j.launchFor(0)
+		l.call = activity.Call{Thread: a.Thread, Start: a.Time}
+		l.waitUntil(a.Time)
+	} else {
+		l = j.launchFor(a.Correlation)
+		l.waitUntil(a.Time + skew)
+	}
+	x := j.extrasOf(l)
+	x.allocations = append(x.allocations, a)
+	j.waiting++
+}
+
+func (j *joiner) addClaim(c activity.Claim, arrived int64) {
+	l := j.launchFor(c.Correlation)
+	l.claim = max(l.claim, c.Range)
+	if !l.hasOp {
+		l.waitUntil(arrived)
+	}
+}
+
+// take returns the launches due before until, in order, and the earliest start among
+// the operations of the others. The caller recycles each, and then compacts the queue.
+func (j *joiner) take(until int64) (due []timed[launch], firstStart int64) {
+	j.dueLaunches, firstStart = j.queue.take(bounded.Emptied(j.dueLaunches), until)
+	sortByTime(j.dueLaunches)
+	return j.dueLaunches, firstStart
+}
+
+// opsOf returns a launch's operations by start. They are valid until it is recycled.
+func (j *joiner) opsOf(l *launch) []timed[activity.Op] {
+	ops := j.dueOps[:0]
+	if l.extras != nil {
+		for o := l.extras.ops; o != nil; o = o.next {
+			ops = append(ops, timed[activity.Op]{o.Start, uint64(o.Stream), &o.Op})
+		}
+	}
+	if l.hasOp {
+		ops = append(ops, timed[activity.Op]{l.op.Start, uint64(l.op.Stream), &l.op})
+	}
+	if len(ops) > 1 {
+		slices.Reverse(ops)
+		sortByTime(ops)
+	}
+	j.dueOps = ops
+	return ops
+}
+
+// recycle empties a launch that has been placed.
+func (j *joiner) recycle(l *launch) {
+	if l.hasOp {
+		j.waiting--
+	}
+	if x := l.extras; x != nil {
+		for x.ops != nil {
+			o := x.ops
+			x.ops, *o = o.next, opList{}
+			j.opPool.Put(o)
+			j.waiting--
+		}
+		count := len(x.nested) + len(x.allocations)
+		j.waiting -= count
+		if count <= maxRecycledExtras {
+			*x = launchExtras{nested: bounded.Emptied(x.nested), allocations: x.allocations[:0]}
+			j.extrasPool.Put(x)
+		}
+	}
+	l.launchParts = launchParts{}
+}
+
+func (j *joiner) trim() {
+	j.queue.spare.Trim()
+	j.extrasPool.Trim()
+	j.opPool.Trim()
+}
+
+// A timed is a pointer with its sort key, so that sorting need not follow the pointer.
+type timed[T any] struct {
+	at    int64
+	tie   uint64
+	value *T
+}
+
+func sortByTime[T any](s []timed[T]) {
+	// Events usually come in order, and this loop sees that far faster than a sort does.
+	inOrder := 1
+	for inOrder < len(s) && s[inOrder-1].at < s[inOrder].at {
+		inOrder++
+	}
+	if inOrder >= len(s) {
+		return
+	}
+	slices.SortFunc(s, func(a, b timed[T]) int {
+		if a.at != b.at {
+			return cmp.Compare(a.at, b.at)
+		}
+		return cmp.Compare(a.tie, b.tie)
+	})
+}

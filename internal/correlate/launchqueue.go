@@ -1,0 +1,148 @@
+package correlate
+
+import (
+	"slices"
+
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+)
+
+const chunkLaunches = 128
+
+// A launchTiming is stored apart from its launch, so that looking for the launches
+// that are due reads little memory.
+type launchTiming struct {
+	due        int64 // forever once it has been taken
+	firstStart int64 // of its operations
+}
+
+func (t *launchTiming) taken() bool { return t.due == forever }
+
+type chunk struct {
+	timings  [chunkLaunches]launchTiming
+	launches [chunkLaunches]launch
+}
+
+// A launchQueue holds launches in the order of first sight, and finds them by
+// correlation id. This is the hottest path there is, and a service comes to it with
+// cold caches. So launches lie side by side, in the order in which they will be read.
+type launchQueue struct {
+	chunks     []*chunk
+	spare      bounded.Pool[chunk]
+	head, tail uint64 // positions, which only count up; 0 is none
+	waiting    int    // how many between them have not been taken
+
+	// Each bucket has the position of its latest launch, which has that of the one
+	// before. A chain ends where it passes the head, so nothing is ever unlinked.
+	buckets []uint64
+}
+
+func newLaunchQueue() launchQueue {
+	return launchQueue{head: chunkLaunches, tail: chunkLaunches, buckets: make([]uint64, 1024)}
+}
+
+func (q *launchQueue) at(position uint64) (*launch, *launchTiming) {
+	c, i := q.chunks[position/chunkLaunches-q.head/chunkLaunches], position%chunkLaunches
+	return &c.launches[i], &c.timings[i]
+}
+
+// Ids mostly count up, so their low bits spread them perfectly and keep neighbours
+// in one cache line. Those that differ only in their high bits must not share a bucket.
+func (q *launchQueue) bucket(id uint64) *uint64 {
+	spread := id + (id>>20*0x9e3779b97f4a7c15)>>32
+	return &q.buckets[spread&uint64(len(q.buckets)-1)]
+}
+
+// find returns the waiting launch that goes by an id, or nil.
+func (q *launchQueue) find(id uint64) *launch {
+	for position := *q.bucket(id); position >= q.head; {
+		l, t := q.at(position)
+		if l.id == id && l.findable && !t.taken() {
+			return l
+		}
+		position = l.nextInBucket
+	}
+	return nil
+}
+
+// add returns a new launch, due at once. Id 0 means unknown, and is never found.
+func (q *launchQueue) add(id uint64) *launch {
+	if q.tail-q.head >= uint64(len(q.buckets)) {
+		q.growBuckets()
+	}
+	if q.tail%chunkLaunches == 0 {
+		q.chunks = append(q.chunks, q.spare.Get())
+	}
+	l, t := q.at(q.tail)
+	l.id, l.findable, l.timing = id, id != 0, t
+	*t = launchTiming{never, forever}
+	q.link(l, q.tail)
+	q.tail++
+	q.waiting++
+	return l
+}
+
+func (q *launchQueue) link(l *launch, position uint64) {
+	if l.findable {
+		bucket := q.bucket(l.id)
+		l.nextInBucket, *bucket = *bucket, position
+	}
+}
+
+func (q *launchQueue) growBuckets() {
+	q.buckets = make([]uint64, 4*len(q.buckets))
+	for position := q.head; position < q.tail; position++ {
+		l, _ := q.at(position)
+		q.link(l, position)
+	}
+}
+
+// take appends the launches due before until, and returns the earliest start among
+// the operations of the others. The caller empties their parts, and then calls compact.
+func (q *launchQueue) take(due []timed[launch], until int64) (_ []timed[launch], firstStart int64) {
+	firstStart = forever
+	for position := q.head; position < q.tail; position++ {
+		if l, t := q.at(position); t.due < until {
+			due = append(due, timed[launch]{t.due, l.id, l})
+			*t = launchTiming{forever, forever}
+			q.waiting--
+		} else {
+			firstStart = min(firstStart, t.firstStart)
+		}
+	}
+	return due, firstStart
+}
+
+// compact frees the room of what was taken. A launch that still waits at the head, and
+// would keep the queue half empty, moves to the back.
+func (q *launchQueue) compact() {
+	for q.head < q.tail {
+		if l, t := q.at(q.head); !t.taken() {
+			if q.tail-q.head < uint64(2*q.waiting+chunkLaunches) {
+				return
+			}
+			q.moveToBack(l)
+		}
+		if q.head++; q.head%chunkLaunches == 0 {
+			q.spare.Put(q.chunks[0])
+			q.chunks = slices.Delete(q.chunks, 0, 1)
+		}
+	}
+}
+
+func (q *launchQueue) moveToBack(l *launch) {
+	moved := q.add(l.id)
+	moved.findable, moved.launchParts, *moved.timing = l.findable, l.launchParts, *l.timing
+	l.launchParts, l.findable = launchParts{}, false
+	q.waiting--
+}
+
+// firstDue returns the earliest time that any launch is waiting for.
+func (q *launchQueue) firstDue() int64 {
+	first := int64(forever)
+	for position := q.head; position < q.tail; position++ {
+		if _, t := q.at(position); t.due != never {
+			first = min(first, t.due)
+		}
+	}
+	return first
+}

@@ -1,0 +1,121 @@
+package correlate
+
+import (
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
+)
+
+// A rangeEvent is an activity.RangeEvent that waits for its time to be settled.
+type rangeEvent struct {
+	activity.RangeEvent
+	name  *Name  // nil for a scope with no name
+	opens *Scope // nil for an event that opens none
+}
+
+func (e *rangeEvent) members() int {
+	if e.opens == nil {
+		return 0
+	}
+	return len(e.opens.spec.Members)
+}
+
+// add queues an event.
+func (n *nester) add(a *activity.RangeEvent) {
+	e := n.eventPool.Get()
+	*e = rangeEvent{RangeEvent: *a}
+	e.Scope, e.Name = nil, "" // The source may reuse the scope, and the name may be long.
+	switch a.Kind {
+	case activity.Push:
+		n.parsePush(e, a)
+	case activity.Start, activity.Mark:
+		name, _, _ := rangename.Parse(a.Name)
+		e.name = n.names.ofRange(name, a.Domain)
+	}
+
+	e.Time = clampTime(a.Time)
+	at := e.Time
+	if a.Kind == activity.Push || a.Kind == activity.Pop {
+		// A thread's pushes and pops keep their order, even if its clock went back.
+		th := n.thread(a.Thread)
+		at = max(at, th.lastEvent)
+		th.lastEvent = at
+	}
+	n.clock.observe(at)
+	n.eventCount++
+	n.pendingMembers += e.members()
+	n.pending = append(n.pending, timed[rangeEvent]{at, n.eventCount, e})
+}
+
+// parsePush works out a push's name, and the scope that it opens, if any.
+func (n *nester) parsePush(e *rangeEvent, a *activity.RangeEvent) {
+	name, members, bad := rangename.Parse(a.Name)
+	n.config.Anomalies.Add(anomaly.BadContext, uint64(bad))
+	switch {
+	case len(members) > 1:
+		e.opens = n.scopes.create(activity.Scope{Members: members})
+	case len(members) == 1:
+		e.opens = n.scopes.create(activity.Scope{Parent: members[0].SpanContext})
+	case a.Scope != nil:
+		e.opens = n.scopes.create(*a.Scope)
+	case bad > 0:
+		// The range is for some unknown request, so the scopes around it must not get its work.
+		e.opens = n.scopes.create(activity.Scope{})
+	}
+	switch {
+	case name != "" || e.opens == nil:
+		e.name = n.names.ofRange(name, a.Domain)
+	case len(members) == 1 && n.config.NameBareContexts:
+		e.name = scopeName
+	}
+}
+
+func (n *nester) backlog() int { return len(n.pending) + n.pendingMembers }
+
+// firstDue returns the time of the earliest event that waits.
+func (n *nester) firstDue() int64 {
+	first := int64(forever)
+	for _, e := range n.pending {
+		first = min(first, e.at)
+	}
+	return first
+}
+
+// take returns the events before until, in order. The caller applies each.
+func (n *nester) take(until int64) []timed[rangeEvent] {
+	due, waiting := bounded.Emptied(n.due), n.pending[:0]
+	for _, e := range n.pending {
+		if e.at < until {
+			due = append(due, e)
+		} else {
+			waiting = append(waiting, e)
+		}
+	}
+	clear(n.pending[len(waiting):])
+	n.pending, n.due = waiting, due
+	sortByTime(due)
+	return due
+}
+
+func (n *nester) apply(e *rangeEvent) {
+	n.pendingMembers -= e.members()
+	switch e.Kind {
+	case activity.Push:
+		n.push(e)
+	case activity.Pop:
+		n.pop(e)
+	case activity.Start:
+		n.startRange(e)
+	case activity.End:
+		n.endRange(e)
+	case activity.Mark:
+		n.markOwner = n.top(e.Thread)
+		n.mark = Mark{Name: e.name, Owner: &n.markOwner, Time: e.Time, Thread: e.Thread, Attributes: e.Attributes}
+		for _, sink := range n.sinks {
+			sink.Mark(&n.mark)
+		}
+	}
+	*e = rangeEvent{}
+	n.eventPool.Put(e)
+}

@@ -1,0 +1,317 @@
+package correlate
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+)
+
+const (
+	windowLength = int64(time.Second)
+
+	// MaxRecentMembers caps the members that finished batches keep for their late work.
+	MaxRecentMembers = 1 << 16
+)
+
+// A scope that starts a trace needs a root span. These name it if the program did not.
+var (
+	windowName = NewName(KindRange, "gpu window")
+	batchName  = NewName(KindRange, "gpu batch")
+	scopeName  = NewName(KindRange, "gpu scope")
+)
+
+// A ScopeKind says what opened a scope.
+type ScopeKind uint8
+
+// The kinds of scope.
+const (
+	Request ScopeKind = iota
+	Batch
+	Step
+	Window
+)
+
+// A Destination says to which service and trace some spans belong.
+type Destination struct {
+	Resource   *resource.Resource
+	TraceID    trace.TraceID
+	TraceState trace.TraceState
+	WallOffset int64 // what to add to a time to get Unix nanoseconds
+}
+
+// An Identity is the part of a scope that its late scopes share. It is decided when the
+// scope begins, apart from the end of its Range.
+type Identity struct {
+	Destination
+	Serial  uint32 // differs from that of every other scope begun in the last hours
+	Kind    ScopeKind
+	Sampled bool
+
+	// Standalone means that the scope is no part of a request: it has a trace of its own,
+	// or only hangs under Config.Parent.
+	Standalone bool
+
+	// Members are those of a batch. Some time after it has finished they become nil.
+	Members []activity.Member
+
+	Parent trace.SpanID // the application's span under which the scope hangs, or zero
+	Root   trace.SpanID // the parent of its content: Range.ID, or else Parent
+
+	// Range is the scope's own. If its Name is nil it gets no span and has no ID. That of
+	// a window has no times.
+	Range Range
+
+	tenant tenant
+}
+
+// A Scope is a unit of attribution: a request's stretch on a thread, a batch, a step or
+// a window. It finishes once nothing holds it, and gets no records after that. Work that
+// is reported later goes to a late scope, which has the same Identity.
+type Scope struct {
+	Identity
+
+	// Origin is the scope that a late scope continues. It is nil for any other.
+	Origin *Scope
+
+	// Summaries has one for each device that the scope used, and a late one for each
+	// device with operations that came after their time was swept.
+	Summaries []*Summary
+
+	// CPUWait is the time that its calls spent waiting for a device.
+	CPUWait int64
+
+	// SinkState is for the first sink to use as it likes. Others keep a map by scope.
+	SinkState any
+
+	spec      activity.Scope // as the source gave it
+	began     int64
+	holds     int // open ranges, and operations not yet swept
+	released  bool
+	finished  bool
+	lateScope *Scope
+}
+
+// IsLate reports whether s takes work that was reported after its origin had finished.
+func (s *Scope) IsLate() bool { return s.Origin != nil }
+
+// HasName reports whether the scope's range is more than a root that was made up for it.
+func (s *Scope) HasName() bool {
+	return s.Range.Name != nil && s.Range.Name != windowName && s.Range.Name != batchName
+}
+
+// Operations returns how many operations the scope's summaries count.
+func (s *Scope) Operations() (count uint64) {
+	for _, summary := range s.Summaries {
+		count += uint64(summary.Ops)
+	}
+	return count
+}
+
+// LinkTarget returns the span that stands for s in other traces. It is not valid if no
+// backend can have heard of that trace.
+func (s *Scope) LinkTarget() trace.SpanContext {
+	if !s.isLinkable() {
+		return trace.SpanContext{}
+	}
+	target := trace.SpanContextConfig{TraceID: s.TraceID, SpanID: s.Parent}
+	if s.Standalone {
+		target.SpanID = s.Root
+	}
+	target.TraceFlags = target.TraceFlags.WithSampled(s.Sampled)
+	return trace.NewSpanContext(target)
+}
+
+func (s *Scope) isLinkable() bool { return s.Sampled || !s.Standalone }
+
+// hasOwner reports whether the source named a request, a batch or a step.
+func (s *Scope) hasOwner() bool {
+	return s.spec.Step || s.spec.Parent.IsValid() || len(s.spec.Members) > 0
+}
+
+func (s *Scope) hold() { s.holds++ }
+
+func (s *Scope) rootOwner(method Method) Owner { return Owner{Scope: s, Span: s.Root, Method: method} }
+
+func (s *Scope) joinTrace(parent trace.SpanContext) {
+	s.TraceID, s.TraceState, s.Parent = parent.TraceID(), TraceStateOf(parent), parent.SpanID()
+	s.tenant, s.Sampled = tenantOf(s.TraceID), parent.IsSampled()
+}
+
+// TraceStateOf returns what spans under parent inherit. The caller of a service
+// chooses how long that is, so of a long one only OpenTelemetry's own entry is kept.
+func TraceStateOf(parent trace.SpanContext) trace.TraceState {
+	state, length := parent.TraceState(), 0
+	state.Walk(func(key, value string) bool {
+		length += len(key) + len(value) + 2
+		return true
+	})
+	if length <= MaxShortNameBytes {
+		return state
+	}
+	own, _ := trace.TraceState{}.Insert("ot", state.Get("ot")) // With no such entry it stays empty.
+	return own
+}
+
+// IsSampled reports whether sc names a span that is sampled.
+func IsSampled(sc trace.SpanContext) bool { return sc.IsValid() && sc.IsSampled() }
+
+// A tenant says whose work something is when scopes compete for a device: only another
+// tenant can block a scope. It is a hash of the trace id, except that each standalone
+// scope is a tenant of its own.
+type tenant uint64
+
+func tenantOf(id trace.TraceID) tenant {
+	high := binary.BigEndian.Uint64(id[:])
+	return tenant(splitMix(&high) ^ binary.BigEndian.Uint64(id[8:]))
+}
+
+// A scopeSet takes scopes through their life: it begins them, counts what holds them,
+// and says when they have finished.
+type scopeSet struct {
+	config   *Config
+	clock    *clock
+	resource *resource.Resource // of the latest scope that named one
+
+	window    *Scope // nil until some work has no other owner
+	windowEnd int64
+
+	unused   []Scope
+	released []*Scope // whose holds fell to zero since the last takeFinished
+
+	recentBatches []*Scope // finished, and still with their members; oldest first
+	recentMembers int
+}
+
+func newScopeSet(config *Config, clock *clock) *scopeSet {
+	return &scopeSet{config: config, clock: clock, resource: config.Resource}
+}
+
+// create allocates scopes a few at a time, so that one costs no allocation of its own.
+func (set *scopeSet) create(spec activity.Scope) *Scope {
+	if len(set.unused) == 0 {
+		set.unused = make([]Scope, 16)
+	}
+	s := &set.unused[0]
+	set.unused = set.unused[1:]
+	s.spec = spec
+	return s
+}
+
+// begin decides a scope's identity, and holds it. The name may be nil.
+func (set *scopeSet) begin(s *Scope, name *Name) {
+	if s.spec.Resource != nil {
+		set.resource = s.spec.Resource
+	}
+	s.Resource, s.WallOffset, s.began = set.resource, set.clock.wallOffset, set.clock.now
+	s.Serial = lastSerial.Add(1)
+
+	switch {
+	case len(s.spec.Members) > 0:
+		s.Kind, s.Members = Batch, s.spec.Members
+		if IsSampled(s.spec.Parent) {
+			s.joinTrace(s.spec.Parent)
+			break
+		}
+		set.makeStandalone(s, trace.SpanContext{}, batchName)
+		s.Sampled = slices.ContainsFunc(s.Members, func(m activity.Member) bool { return IsSampled(m.SpanContext) })
+	case s.spec.Parent.IsValid():
+		s.Kind = Request
+		s.joinTrace(s.spec.Parent)
+	case s.spec.Step:
+		s.Kind = Step
+		set.makeStandalone(s, set.config.Parent, scopeName)
+	default:
+		s.Kind = Window
+		set.makeStandalone(s, set.config.Parent, windowName)
+		s.Sampled = s.Sampled && !set.config.HideUnowned
+	}
+
+	if name != nil {
+		s.Range.Name = name
+	}
+	s.Root = s.Parent
+	if s.Range.Name != nil {
+		s.Root = set.config.IDs.NewSpan()
+		s.Range.ID = s.Root
+	}
+	s.hold()
+}
+
+// makeStandalone gives s a trace of its own, unless parent is valid.
+func (set *scopeSet) makeStandalone(s *Scope, parent trace.SpanContext, defaultName *Name) {
+	own := set.config.IDs.newTrace()
+	s.TraceID, s.Sampled = own, true
+	if parent.IsValid() {
+		s.joinTrace(parent)
+	}
+	s.tenant, s.Standalone, s.Range.Name = tenantOf(own), true, defaultName
+}
+
+func (set *scopeSet) release(s *Scope) {
+	if s.holds--; s.holds == 0 && !s.released {
+		s.released = true
+		set.released = append(set.released, s)
+	}
+}
+
+// takeFinished returns the scopes that nothing holds. The slice is valid until the next release.
+func (set *scopeSet) takeFinished() []*Scope {
+	finished := slices.DeleteFunc(set.released, func(s *Scope) bool {
+		s.released = false
+		return s.holds > 0
+	})
+	set.released = finished[:0]
+	return finished
+}
+
+// retire leaves a finished scope with no more than its late work needs.
+func (set *scopeSet) retire(s *Scope) {
+	s.finished, s.Summaries = true, bounded.Emptied(s.Summaries)
+	if len(s.Members) == 0 {
+		return
+	}
+	set.recentBatches = append(set.recentBatches, s)
+	set.recentMembers += len(s.Members)
+	for set.recentMembers > MaxRecentMembers {
+		oldest := set.recentBatches[0]
+		set.recentMembers -= len(oldest.Members)
+		oldest.Members, oldest.spec.Members = nil, nil
+		set.recentBatches[0], set.recentBatches = nil, set.recentBatches[1:]
+	}
+}
+
+// redirectIfFinished moves an owner whose scope has finished to a late scope.
+func (set *scopeSet) redirectIfFinished(o *Owner) {
+	s := o.Scope
+	if !s.finished {
+		return
+	}
+	if s.lateScope == nil || s.lateScope.finished {
+		// This does not use create. Scopes that are allocated together stay in memory
+		// together, so each group would keep an earlier one alive, without end.
+		s.lateScope = &Scope{Identity: s.Identity, Origin: s}
+	}
+	o.Scope, o.Stack = s.lateScope, nil
+}
+
+// unowned returns the owner of work that has no other: the current window.
+func (set *scopeSet) unowned() Owner {
+	if set.window == nil {
+		set.window, set.windowEnd = set.create(activity.Scope{}), set.clock.now+windowLength
+		set.begin(set.window, nil)
+	}
+	return set.window.rootOwner(NoMethod)
+}
+
+func (set *scopeSet) closeWindow() {
+	if set.window != nil {
+		set.release(set.window)
+		set.window = nil
+	}
+}

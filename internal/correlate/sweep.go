@@ -1,0 +1,247 @@
+package correlate
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+// A sweeper replays the operations of every device in the order in which they ran. Each
+// operation holds its scope from when it is scheduled until the sweep passes its end.
+type sweeper struct {
+	devices []*deviceSweeps // by device index
+	swept   int64           // all device time before this is accounted for
+	sweeps  int             // how many there have been
+	unswept int             // operations
+	release func(*Scope)
+}
+
+// deviceSweeps keeps late operations apart, since they can only be compared with each other.
+type deviceSweeps struct{ onTime, late deviceSweep }
+
+func newSweeper(release func(*Scope)) sweeper { return sweeper{swept: never, release: release} }
+
+// schedule hands the sweep an operation that has been waiting since queued.
+func (w *sweeper) schedule(s *Summary, op *activity.Op, queued int64) {
+	for len(w.devices) <= s.Device.Index {
+		w.devices = append(w.devices, new(deviceSweeps))
+	}
+	d := &w.devices[s.Device.Index].onTime
+	if s.Late {
+		d = &w.devices[s.Device.Index].late
+	} else {
+		queued = max(queued, w.swept)
+	}
+	needs := lane(op.Stream)
+	if op.Kind == activity.Memcpy {
+		needs |= copyLane
+	}
+	if queued < op.Start {
+		d.enqueues.add(run{queued, op.End, s, needs})
+		needs |= wasQueued
+	}
+	d.starts.add(run{op.Start, op.End, s, needs})
+	s.scope.hold()
+	w.unswept++
+}
+
+// sweep accounts for all device time up to until.
+func (w *sweeper) sweep(until int64) {
+	w.swept = max(w.swept, until)
+	w.sweeps++
+	for _, d := range w.devices {
+		w.unswept -= d.onTime.sweep(w.swept, w.release) + d.late.sweep(forever, w.release)
+	}
+}
+
+// A lane is what an operation needs in order to run: a stream, and a kind of engine.
+// Work is in the way of other work if their lanes share either. It is one word so that
+// a run fits in registers.
+type lane uint64
+
+const (
+	copyLane  lane = 1 << 32
+	wasQueued lane = 1 << 33 // set on the start of a run that waited; no part of the lane
+)
+
+// An engineSet has a bit for each kind of engine.
+type engineSet uint8
+
+const (
+	computeEngine engineSet = 1 << iota // for all but copies
+	copyEngine
+	bothEngines = computeEngine | copyEngine
+)
+
+func (l lane) stream() uint32 { return uint32(l) }
+
+func (l lane) engine() engineSet {
+	if l&copyLane != 0 {
+		return copyEngine
+	}
+	return computeEngine
+}
+
+// A run is an operation as the sweep sees it.
+type run struct {
+	at, end int64 // at is when it is queued, or when it starts
+	summary *Summary
+	lane    lane
+}
+
+// A runList holds runs that the sweep has not reached. They are mostly added in order.
+type runList struct {
+	runs     []run
+	unsorted bool
+}
+
+func (l *runList) add(r run) {
+	if last := len(l.runs) - 1; last >= 0 && r.at < l.runs[last].at {
+		l.unsorted = true
+	}
+	l.runs = append(l.runs, r)
+}
+
+func (l *runList) sorted() []run {
+	if l.unsorted {
+		slices.SortFunc(l.runs, func(a, b run) int { return cmp.Compare(a.at, b.at) })
+		l.unsorted = false
+	}
+	return l.runs
+}
+
+func (l *runList) keepLast(n int) { l.runs = slices.Delete(l.runs, 0, len(l.runs)-n) }
+
+// runsByEnd is a heap. It changes by heap.Fix alone, since Push and Pop would allocate.
+type runsByEnd []run
+
+func (h runsByEnd) Len() int           { return len(h) }
+func (h runsByEnd) Less(i, j int) bool { return h[i].end < h[j].end }
+func (h runsByEnd) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (runsByEnd) Push(any)             {}
+func (runsByEnd) Pop() any             { return nil }
+
+// sweepState is the state of one summary's operations at the sweep's present. The
+// summary is stalled exactly when it has something queued and nothing running.
+type sweepState struct {
+	running   int
+	busySince int64
+	queued    []queuedCount // each lane at most once, and no count is zero
+	stallState
+}
+
+type queuedCount struct {
+	lane  lane
+	count int
+}
+
+// countQueued notes that one operation more, or one fewer, is queued for a lane. It
+// reports whether that changed the set of lanes.
+func (s *sweepState) countQueued(l lane, change int) bool {
+	for i := range s.queued {
+		if q := &s.queued[i]; q.lane == l {
+			if q.count += change; q.count > 0 {
+				return false
+			}
+			s.queued = swapDelete(s.queued, i)
+			return true
+		}
+	}
+	s.queued = append(s.queued, queuedCount{l, change})
+	return true
+}
+
+// A deviceSweep replays one device's operations.
+type deviceSweep struct {
+	now              int64
+	enqueues, starts runList
+	running          runsByEnd
+	stalls           stallTracker
+}
+
+// sweep goes through the events up to until, and returns how many operations ended.
+func (d *deviceSweep) sweep(until int64, release func(*Scope)) (ended int) {
+	enqueues, starts := d.enqueues.sorted(), d.starts.sorted()
+	for len(starts) > 0 || len(d.running) > 0 {
+		next := int64(forever)
+		if len(d.running) > 0 {
+			next = d.running[0].end
+		}
+		if len(starts) > 0 {
+			next = min(next, starts[0].at)
+		}
+		if len(enqueues) > 0 {
+			next = min(next, enqueues[0].at)
+		}
+		if next > until {
+			break
+		}
+		if d.stalls.count > 0 && len(d.running) > 0 && next > d.now {
+			d.stalls.record(d.running, d.now, next)
+		}
+		d.now = next
+		switch {
+		case len(enqueues) > 0 && enqueues[0].at == next:
+			d.enqueue(&enqueues[0])
+			enqueues = enqueues[1:]
+		case len(starts) > 0 && starts[0].at == next:
+			d.start(&starts[0])
+			starts = starts[1:]
+		default:
+			release(d.end().scope)
+			ended++
+		}
+	}
+	d.enqueues.keepLast(len(enqueues))
+	d.starts.keepLast(len(starts))
+	d.stalls.flush()
+	return ended
+}
+
+func (d *deviceSweep) enqueue(r *run) {
+	if s := r.summary; s.countQueued(r.lane, +1) && s.running == 0 {
+		// Other work may be in the way of the new lane, so this is a new stall.
+		d.stalls.end(s, d.now)
+		d.stalls.begin(s, d.now)
+	}
+}
+
+func (d *deviceSweep) start(r *run) {
+	s := r.summary
+	d.stalls.end(s, d.now)
+	if r.lane&wasQueued != 0 {
+		s.countQueued(r.lane&^wasQueued, -1)
+	}
+	if s.running++; s.running == 1 {
+		s.busySince = d.now
+	}
+	if d.running = append(d.running, *r); len(d.running) > 1 {
+		heap.Fix(&d.running, len(d.running)-1)
+	}
+}
+
+func (d *deviceSweep) end() *Summary {
+	s := d.running[0].summary
+	if d.running = swapDelete(d.running, 0); len(d.running) > 1 {
+		heap.Fix(&d.running, 0)
+	}
+	if s.running--; s.running == 0 {
+		s.Busy += d.now - s.busySince
+		if len(s.queued) > 0 {
+			d.stalls.begin(s, d.now)
+		}
+	}
+	return s
+}
+
+func swapDelete[T any](s []T, i int) []T {
+	var zero T
+	last := len(s) - 1
+	if i < last {
+		s[i] = s[last]
+	}
+	s[last] = zero
+	return s[:last]
+}

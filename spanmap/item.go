@@ -1,0 +1,87 @@
+package spanmap
+
+import (
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
+)
+
+// otherNames are the names of operations that are folded together whatever their own.
+var otherNames = [correlate.OpKinds]*correlate.Name{
+	correlate.NewName(correlate.KindKernel, "other kernels"),
+	correlate.NewName(correlate.KindMemcpy, "other copies"),
+	correlate.NewName(correlate.KindMemset, "other memsets"),
+	correlate.NewName(correlate.KindGraph, "other graphs"),
+}
+
+// An item is a copy of the record of an operation, call or range, from which a span can
+// be built later.
+type item struct {
+	correlate.OpSpec // of a call or a range, the Name alone
+
+	start, end int64
+	id, parent trace.SpanID     // an operation gets its id when it is written
+	stack      *correlate.Stack // the ranges around it, or of a range those inside it
+	attributes []attribute.KeyValue
+
+	correlation, bytes uint64
+	launchDelay        int64
+	thread             int64
+	status             uint32
+	segment            int32
+	node               int32 // in its tree, once it is merged
+	launched, unclosed bool
+}
+
+func rangeItem(r *correlate.Range) item {
+	return item{
+		OpSpec: correlate.OpSpec{Name: r.Name}, start: r.Start, end: r.End, id: r.ID, stack: r.Stack,
+		attributes: r.Attributes, thread: r.Thread, segment: r.Segment, unclosed: r.Unclosed,
+	}
+}
+
+func (it *item) duration() int64 { return it.end - it.start }
+func (it *item) cost() int       { return costOf(it.Name, it.attributes) }
+
+// A group adds up any number of items. The zero group has none.
+type group struct {
+	count, total, longest int64
+	bytes                 uint64
+	times                 correlate.Interval
+
+	device                   *correlate.Device // that of the first
+	stream                   uint32
+	manyDevices, manyStreams bool
+	method                   correlate.Method // the least certain
+}
+
+func (g *group) add(it *item) {
+	g.include(it.Device, it.Stream, it.Method)
+	g.count++
+	g.total += it.duration()
+	g.longest = max(g.longest, it.duration())
+	g.bytes += it.bytes
+	g.times.Cover(it.start, it.end)
+}
+
+func (g *group) merge(other *group) {
+	if other.count == 0 {
+		return
+	}
+	g.include(other.device, other.stream, other.method)
+	g.manyDevices, g.manyStreams = g.manyDevices || other.manyDevices, g.manyStreams || other.manyStreams
+	g.count += other.count
+	g.total += other.total
+	g.longest = max(g.longest, other.longest)
+	g.bytes += other.bytes
+	g.times.Merge(other.times)
+}
+
+func (g *group) include(device *correlate.Device, stream uint32, method correlate.Method) {
+	if g.count == 0 {
+		g.device, g.stream = device, stream
+	}
+	g.manyDevices, g.manyStreams = g.manyDevices || g.device != device, g.manyStreams || g.stream != stream
+	g.method = max(g.method, method)
+}
