@@ -100,7 +100,7 @@ func (j *Jaeger) Await(id string, check func(Trace) error) (trace Trace) {
 
 func get(t *testing.T, url string) (status int, body []byte) {
 	t.Helper()
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: maxWait, Transport: &http.Transport{DisableKeepAlives: true}}
 	resp, err := client.Get(url)
 	if err != nil {
 		t.Fatal(err)

@@ -16,16 +16,16 @@ import (
 	"time"
 )
 
-// patience is generous, since it only matters when a test fails or the machine is busy.
-const patience = 90 * time.Second
+// maxWait is generous, since it only matters when a test fails or the machine is busy.
+const maxWait = 90 * time.Second
 
 // Eventually waits until check returns nil, and fails with its last error.
 func Eventually(t *testing.T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(maxWait)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
-			t.Fatalf("after %v: %v", patience, err)
+			t.Fatalf("after %v: %v", maxWait, err)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
