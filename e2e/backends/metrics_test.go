@@ -104,7 +104,7 @@ func TestTheAlertRules(t *testing.T) {
 	}
 	for _, use := range regexp.MustCompile(`(drops|anomalies)[\w:]*\{otelgpu_reason[=!~]+"([^"]*)"`).FindAllStringSubmatch(rules, -1) {
 		for reason := range strings.SplitSeq(use[2], "|") {
-			if counter, known := counters[reason]; known && counter != use[1] {
+			if counters[reason] != use[1] {
 				t.Errorf("a rule looks for %s among the %s", reason, use[1])
 			}
 		}
