@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/live/agent"
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 )
@@ -87,29 +88,29 @@ func runAgent(cmd *cobra.Command, flags *agentFlags) error {
 		signal.Ignore(syscall.SIGPIPE)
 	}
 
-	console := newConsole(cmd.ErrOrStderr())
-	session, err := openLive(ctx, &flags.outputFlags, pipelineOptions{title: "otelgpu agent", console: console, text: cmd.OutOrStdout()})
+	messages := console.New(cmd.ErrOrStderr())
+	session, err := flags.openLive(ctx, "otelgpu agent", messages, cmd.OutOrStdout())
 	if err != nil {
 		return err
 	}
-	defer session.abort()
+	defer session.Abort()
 	listener, err := agent.Listen(socket, fs.FileMode(flags.mode))
 	if err != nil {
 		return err
 	}
-	console.printf("listening at %s", listener.Addr())
-	if session.reportText {
-		console.printf("there is no --endpoint, so no spans are sent; a report follows when the agent stops")
+	messages.Printf("listening at %s", listener.Addr())
+	if session.PrintsReport() {
+		messages.Printf("there is no --endpoint, so no spans are sent; a report follows when the agent stops")
 	}
-	session.verbose = true
-	session.serve(listener)
+	session.Verbose = true
+	session.Serve(listener)
 
 	<-ctx.Done()
-	session.stopServing()
-	if session.processes == 0 {
-		session.reportText = false
-		defer console.printf("no process was traced. A program connects when it starts CUDA, if it has the variables that " +
+	session.StopServing()
+	if session.Processes() == 0 {
+		session.SkipReport()
+		defer messages.Printf("no process was traced. A program connects when it starts CUDA, if it has the variables that " +
 			"otelgpu agent --help lists and may write to the socket; its standard error says if it may not")
 	}
-	return session.finish(context.WithoutCancel(ctx))
+	return session.Finish(context.WithoutCancel(ctx))
 }

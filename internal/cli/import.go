@@ -14,6 +14,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
+	"github.com/otelgpu/go-otelgpu/internal/console"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline"
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -73,8 +75,8 @@ variables, OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES apply as usual.`,
 }
 
 func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
-	im := &importer{stdin: cmd.InOrStdin(), console: newConsole(cmd.ErrOrStderr()), stepName: flags.step, seen: map[uint64][]seenProcess{}}
-	defer im.console.endProgress()
+	im := &importer{stdin: cmd.InOrStdin(), console: console.New(cmd.ErrOrStderr()), stepName: flags.step, seen: map[uint64][]seenProcess{}}
+	defer im.console.EndProgress()
 	if flags.traceparent != "" {
 		if im.parent = rangename.ParseTraceparent(flags.traceparent); !im.parent.IsValid() {
 			return usagef("--traceparent %q is not of the form 00-<32 hex digits>-<16 hex digits>-01", flags.traceparent)
@@ -89,20 +91,23 @@ func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 
 	ctx, release := untilStopped(cmd.Context())
 	defer release()
-	if slices.ContainsFunc(flags.files(), func(name string) bool { return !atomicfile.IsStream(name) }) {
+	if slices.ContainsFunc(flags.Files(), func(name string) bool { return !atomicfile.IsStream(name) }) {
 		defer outliveReaders()()
 	}
 
 	title := filepath.Base(inputs[0].String())
 	if len(inputs) > 1 {
-		title = plural(len(inputs), "file")
+		title = console.Plural(len(inputs), "file")
 	}
-	im.pipeline, err = openPipeline(ctx, &flags.outputFlags, pipelineOptions{title: title, console: im.console, text: cmd.OutOrStdout()})
+	config, err := flags.config(title, im.console, cmd.OutOrStdout())
 	if err != nil {
 		return err
 	}
-	defer im.pipeline.abort()
-	defer context.AfterFunc(ctx, im.pipeline.abort)() // at once, in case we are stuck on a pipe
+	if im.pipeline, err = pipeline.Open(ctx, config); err != nil {
+		return err
+	}
+	defer im.pipeline.Abort()
+	defer context.AfterFunc(ctx, im.pipeline.Abort)() // at once, in case we are stuck on a pipe
 	im.stages = 2 * len(inputs)
 	if flags.now {
 		im.importShifted(ctx, inputs)
@@ -115,8 +120,8 @@ func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 // An importer reads files and replays them into a pipeline.
 type importer struct {
 	stdin    io.Reader
-	console  *console
-	pipeline *pipeline
+	console  *console.Console
+	pipeline *pipeline.Pipeline
 	parent   trace.SpanContext
 	stepName string
 	shift    int64 // nanoseconds that --now adds
@@ -164,11 +169,11 @@ func (im *importer) importShifted(ctx context.Context, inputs []input) {
 }
 
 func (im *importer) stopped(ctx context.Context) bool {
-	return ctx.Err() != nil || im.pipeline.failed()
+	return ctx.Err() != nil || im.pipeline.Failed()
 }
 
 func (im *importer) showProgress(verb string, in input, stagesDone float64) {
-	im.console.progress(verb+" "+filepath.Base(in.String()), stagesDone/float64(im.stages))
+	im.console.Progress(verb+" "+filepath.Base(in.String()), stagesDone/float64(im.stages))
 }
 
 func (im *importer) replay(ctx context.Context, found foundRecording) {
@@ -177,12 +182,12 @@ func (im *importer) replay(ctx context.Context, found foundRecording) {
 	}
 	for i, process := range found.Processes {
 		if first, ok := im.duplicate(found.from, process); ok {
-			im.console.printf("warning: %v: skipped a process whose events were in %v already", found.from, first)
+			im.console.Printf("warning: %v: skipped a process whose events were in %v already", found.from, first)
 			continue
 		}
 		im.oldest = max(im.oldest, time.Since(time.Unix(0, process.Last+im.shift)))
 
-		consumer := im.pipeline.consumer(im.pipeline.resource(found.Service, process.Attributes...),
+		consumer := im.pipeline.NewConsumer(im.pipeline.Resource(found.Service, process.Attributes...),
 			spanmap.WithSeed(process.Fingerprint[:]), spanmap.WithParent(im.parent))
 		for batch, done := range process.Batches() {
 			if im.stopped(ctx) {
@@ -216,20 +221,22 @@ func (im *importer) duplicate(from input, process *eventstore.Process) (first in
 func (im *importer) finish(ctx context.Context) error {
 	switch {
 	case im.stopped(ctx):
-		return im.pipeline.giveUp(ctx)
+		return im.pipeline.GiveUp(ctx)
 	case im.imported == 0 && im.failed == 1: // the cause has been said
-		return cmp.Or[error](im.pipeline.untouched(), exitStatus(statusFailed))
+		return cmp.Or[error](im.pipeline.Untouched(), exitStatus(statusFailed))
 	case im.imported == 0:
-		return errors.Join(errors.New("found no recording that could be imported"), im.pipeline.untouched())
+		return errors.Join(errors.New("found no recording that could be imported"), im.pipeline.Untouched())
 	}
-	im.pipeline.incomplete = im.failed > 0
-	err := im.pipeline.finish(ctx)
-	if err == nil && im.pipeline.toBackend && im.oldest > oldAge {
+	if im.failed > 0 {
+		im.pipeline.MarkIncomplete()
+	}
+	err := im.pipeline.Finish(ctx)
+	if err == nil && im.pipeline.HasBackend() && im.oldest > oldAge {
 		remedy := "import again with --now, or widen the search's time range"
 		if im.shift != 0 {
 			remedy = "--now keeps files as far apart as they were, so import the older ones on their own"
 		}
-		im.console.printf("warning: some spans are %s old, and backends hide or refuse old spans; %s", age(im.oldest), remedy)
+		im.console.Printf("warning: some spans are %s old, and backends hide or refuse old spans; %s", age(im.oldest), remedy)
 	}
 	if im.failed > 0 {
 		err = errors.Join(fmt.Errorf("%d of %d files could not be imported", im.failed, im.failed+im.imported), err)
@@ -240,7 +247,7 @@ func (im *importer) finish(ctx context.Context) error {
 func age(d time.Duration) string {
 	const day = 24 * time.Hour
 	if d >= 2*day {
-		return plural(int(d/day), "day")
+		return console.Plural(int(d/day), "day")
 	}
-	return plural(int(d/time.Hour), "hour")
+	return console.Plural(int(d/time.Hour), "hour")
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc/codes"
 
+	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/nsys/nsystest"
 	"github.com/otelgpu/go-otelgpu/internal/recording/xplane/xplanetest"
@@ -380,12 +382,12 @@ func TestPipelineTakesProcessesConcurrently(t *testing.T) {
 	const processes = 8
 	var messages strings.Builder
 	folder := t.TempDir()
-	flags := &outputFlags{traceLimit: 100, output: filepath.Join(folder, "spans"), chrome: filepath.Join(folder, "chrome")}
-	p, err := openPipeline(t.Context(), flags, pipelineOptions{console: newConsole(&messages), live: true})
+	flags := &outputFlags{traceLimit: 100, Outputs: pipeline.Outputs{Spans: filepath.Join(folder, "spans"), Chrome: filepath.Join(folder, "chrome")}}
+	p, err := flags.openLive(t.Context(), "", console.New(&messages), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer p.abort()
+	defer p.Abort()
 	var group sync.WaitGroup
 	for rank := range processes {
 		rec, err := recording.Read(t.Context(), bytes.NewReader(smallTrace(t, rank)), nil)
@@ -393,7 +395,7 @@ func TestPipelineTakesProcessesConcurrently(t *testing.T) {
 			t.Fatal(err)
 		}
 		group.Go(func() {
-			c := p.consumer(p.resource("test", rec.Processes[0].Attributes...))
+			c := p.NewConsumer(p.Resource("test", rec.Processes[0].Attributes...))
 			defer c.Close()
 			for batch := range rec.Processes[0].Batches() {
 				c.Add(batch)
@@ -401,10 +403,10 @@ func TestPipelineTakesProcessesConcurrently(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if err := p.finish(t.Context()); err != nil || !strings.Contains(messages.String(), "80 GPU operations") {
+	if err := p.Pipeline.Finish(t.Context()); err != nil || !strings.Contains(messages.String(), "80 GPU operations") {
 		t.Fatalf("got %v and %q", err, messages.String())
 	}
-	counts := operationsBy(result{output: readFile(t, flags.output)}.spans(t), "gpu.rank")
+	counts := operationsBy(result{output: readFile(t, flags.Spans)}.spans(t), "gpu.rank")
 	for rank := range int64(processes) {
 		if counts[rank] != 10 {
 			t.Errorf("rank %d has %d operations", rank, counts[rank])

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -8,19 +9,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelgpu/go-otelgpu/internal/console"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline"
 	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 // outputFlags are the flags of every command that makes spans.
 type outputFlags struct {
+	pipeline.Outputs
 	detail     detailFlag
 	traceLimit int
 	rateLimit  int
-	endpoint   string
-	output     string
-	html       string
-	chrome     string
 
 	warnings []error // of the variables that give the defaults
 }
@@ -36,15 +36,22 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.endpoint, "endpoint", "", "send OTLP to this `URL` or host:port")
-	flags.StringVar(&f.output, "output", "", "write OTLP/JSON lines to `FILE` (- is standard output)")
-	flags.StringVar(&f.html, "html", "", "write a timeline to `FILE`, as one self-contained page")
-	flags.StringVar(&f.chrome, "chrome", "", "write a Chrome trace to `FILE`, for Perfetto")
+	flags.StringVar(&f.Endpoint, "endpoint", "", "send OTLP to this `URL` or host:port")
+	flags.StringVar(&f.Spans, "output", "", "write OTLP/JSON lines to `FILE` (- is standard output)")
+	flags.StringVar(&f.HTML, "html", "", "write a timeline to `FILE`, as one self-contained page")
+	flags.StringVar(&f.Chrome, "chrome", "", "write a Chrome trace to `FILE`, for Perfetto")
 	flags.Var(&f.detail, "detail", "auto folds spans to fit --trace-limit, all keeps every one, summary keeps totals")
 	flags.IntVar(&f.traceLimit, "trace-limit", defaults.TraceLimit, "at most `N` spans in a trace, with --detail=auto")
 	completeWith(cmd, "detail", "auto", "all", "summary")
 	completeWith(cmd, "trace-limit")
 	completeWith(cmd, "endpoint")
+}
+
+// registerLive is register for the commands that trace running processes.
+func (f *outputFlags) registerLive(cmd *cobra.Command) {
+	f.register(cmd)
+	cmd.Flags().IntVar(&f.rateLimit, "rate-limit", f.rateLimit, "at most `N` spans a second from each process, with --detail=auto; 0 is no limit")
+	completeWith(cmd, "rate-limit")
 }
 
 // completeWith makes the shell offer these values for a flag, in place of file names.
@@ -54,14 +61,9 @@ func completeWith(cmd *cobra.Command, flag string, values ...string) {
 	}
 }
 
-// files returns the names of the files to be written.
-func (f *outputFlags) files() []string {
-	return slices.DeleteFunc([]string{f.output, f.html, f.chrome}, func(name string) bool { return name == "" })
-}
-
 // writes reports whether path is one of the files to be written.
 func (f *outputFlags) writes(path string) bool {
-	return slices.ContainsFunc(f.files(), func(name string) bool { return name != "-" && sameFile(name, path) })
+	return slices.ContainsFunc(f.Files(), func(name string) bool { return name != "-" && sameFile(name, path) })
 }
 
 // writesOver reports whether source is a regular file that is to be written.
@@ -71,10 +73,28 @@ func (f *outputFlags) writesOver(source io.Reader) bool {
 		return false
 	}
 	read, err := file.Stat()
-	return err == nil && read.Mode().IsRegular() && slices.ContainsFunc(f.files(), func(name string) bool {
+	return err == nil && read.Mode().IsRegular() && slices.ContainsFunc(f.Files(), func(name string) bool {
 		written, err := os.Stat(name)
 		return name != "-" && err == nil && os.SameFile(read, written)
 	})
+}
+
+// config checks the flags, and returns the configuration of a pipeline whose report has
+// the given title. With no other destination, that report goes to text.
+func (f *outputFlags) config(title string, messages *console.Console, text io.Writer) (pipeline.Config, error) {
+	return pipeline.Config{
+		Outputs: f.Outputs, Title: title, Console: messages, Text: text, Warnings: f.warnings,
+		Limits: envconfig.Limits{Detail: f.detail.Detail, TraceLimit: f.traceLimit, RateLimit: f.rateLimit},
+	}, f.validate()
+}
+
+// openLive opens the session of a command that traces running processes.
+func (f *outputFlags) openLive(ctx context.Context, title string, messages *console.Console, text io.Writer) (*pipeline.Session, error) {
+	config, err := f.config(title, messages, text)
+	if err != nil {
+		return nil, err
+	}
+	return pipeline.OpenSession(ctx, config)
 }
 
 func (f *outputFlags) validate() error {
@@ -84,7 +104,7 @@ func (f *outputFlags) validate() error {
 	if f.traceLimit < spanmap.MinTraceLimit {
 		return usagef("--trace-limit must be at least %d", spanmap.MinTraceLimit)
 	}
-	files := f.files()
+	files := f.Files()
 	for i, name := range files {
 		if name != os.DevNull && slices.ContainsFunc(files[:i], func(other string) bool { return sameFile(name, other) }) {
 			return usagef("--output, --html and --chrome each need a file of their own, but two name %s", name)

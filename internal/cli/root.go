@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.opentelemetry.io/otel"
 
+	"github.com/otelgpu/go-otelgpu/internal/pipeline"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
@@ -58,7 +59,9 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		return int(status)
 	}
 	fmt.Fprintln(stderr, "otelgpu:", safetext.Lines(err.Error()))
-	if _, ok := errors.AsType[usageError](err); ok || !started {
+	_, badFlag := errors.AsType[usageError](err)
+	_, badEndpoint := errors.AsType[pipeline.EndpointError](err)
+	if badFlag || badEndpoint || !started {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return statusUsage
 	}

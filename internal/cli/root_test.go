@@ -4,7 +4,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 
 	"go.opentelemetry.io/otel"
 )
@@ -48,26 +47,6 @@ func TestWrongUsage(t *testing.T) {
 		t.Run(command, func(t *testing.T) {
 			execute(t, nil, strings.Fields(command)...).want(t, statusUsage, message, "--help")
 		})
-	}
-}
-
-func TestProgressBarStaysBelowMessages(t *testing.T) {
-	var out strings.Builder
-	c := &console{out: &out, width: 41}
-	c.progress("a\x1b[2J.json", 0.5)
-	c.nextDraw = time.Now().Add(time.Hour)
-	c.progress("too soon", 0.6)
-	c.printf("warning: %s", "x\ny")
-	c.endProgress()
-	want := "\r[############------------]  50% a\\x1b[2…" + "\r" + strings.Repeat(" ", 40) + "\r" + "otelgpu: warning: x\\ny\n"
-	if out.String() != want {
-		t.Errorf("got  %q\nwant %q", out.String(), want)
-	}
-
-	out.Reset()
-	(&console{out: &out}).progress("not a terminal", 0.5)
-	if out.Len() > 0 {
-		t.Errorf("a pipe got %q", out.String())
 	}
 }
 

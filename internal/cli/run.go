@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelgpu/go-otelgpu/internal/cli/child"
+	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/live/agent"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
@@ -106,12 +108,12 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 	if err != nil {
 		return nil, err
 	}
-	console := newConsole(cmd.ErrOrStderr())
-	session, err := openLive(cmd.Context(), &flags.outputFlags, pipelineOptions{title: "otelgpu run " + filepath.Base(args[0]), console: console, text: cmd.ErrOrStderr()})
+	messages := console.New(cmd.ErrOrStderr())
+	session, err := flags.openLive(cmd.Context(), "otelgpu run "+filepath.Base(args[0]), messages, cmd.ErrOrStderr())
 	if err != nil {
 		return nil, err
 	}
-	defer session.abort()
+	defer session.Abort()
 	socket, err := privateSocketPath()
 	if err != nil {
 		return nil, err
@@ -121,11 +123,11 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 	if err != nil {
 		return nil, err
 	}
-	session.serve(listener)
+	session.Serve(listener)
 
 	for _, name := range injection.PathVariables {
 		if tool := os.Getenv(name); tool != "" && tool != library {
-			console.printf("warning: %s names %s, which the command will not load, as there is room for only one tool", name, tool)
+			messages.Printf("warning: %s names %s, which the command will not load, as there is room for only one tool", name, tool)
 		}
 	}
 	env := append(os.Environ(), injection.Environment(library, socket)...)
@@ -135,22 +137,22 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 	state, signals, err := runAsShellWould(cmd, args, env)
 	ctx, cancel := untilInterrupted(cmd.Context(), signals)
 	defer cancel()
-	session.stopServing()
+	session.StopServing()
 	if err != nil {
 		return nil, cannotRun(args[0], err)
 	}
-	if session.operations == 0 {
-		session.reportText = false
-		defer console.printf("%s", whyNoWork(session.processes))
+	if session.Operations() == 0 {
+		session.SkipReport()
+		defer messages.Printf("%s", whyNoWork(session.Processes()))
 	}
-	if session.reportText {
+	if session.PrintsReport() {
 		fmt.Fprintln(cmd.ErrOrStderr()) // sets it apart from the command's output, which may end in ^C
 	}
-	return state, session.finish(ctx)
+	return state, session.Finish(ctx)
 }
 
 func takesStdout(flags *outputFlags) bool {
-	return slices.Contains(flags.files(), "-") || slices.Contains(flags.files(), "/dev/stdout")
+	return slices.Contains(flags.Files(), "-") || slices.Contains(flags.Files(), "/dev/stdout")
 }
 
 // runAsShellWould starts whatever the user's shell would have started without us.
@@ -228,4 +230,11 @@ func whyNoWork(processes int) string {
 	}
 	return "no process was traced. Unless a warning above says why, the command never started CUDA: it may use no GPU, find none " +
 		"(see otelgpu doctor), or leave the work to a container or server that does not inherit its environment (see otelgpu agent --help)"
+}
+
+func needLinux(cmd *cobra.Command) error {
+	if runtime.GOOS == "linux" {
+		return nil
+	}
+	return errors.New(cmd.Name() + " needs Linux; elsewhere, record with Nsight Systems or the PyTorch profiler and use otelgpu import")
 }

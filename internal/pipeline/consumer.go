@@ -1,4 +1,4 @@
-package cli
+package pipeline
 
 import (
 	"slices"
@@ -11,22 +11,22 @@ import (
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
-// A consumer takes the batches of one process. It is not safe for concurrent use.
-type consumer struct {
-	pipeline *pipeline
+// A Consumer takes the batches of one process. It is not safe for concurrent use.
+type Consumer struct {
+	pipeline *Pipeline
 	mapper   *spanmap.Mapper
 }
 
-// resource describes a process. The OTEL_* variables win over the arguments.
-func (p *pipeline) resource(service string, attributes ...attribute.KeyValue) *resource.Resource {
+// Resource describes a process. The OTEL_* variables win over the arguments.
+func (p *Pipeline) Resource(service string, attributes ...attribute.KeyValue) *resource.Resource {
 	return resource.NewSchemaless(slices.Concat(
 		[]attribute.KeyValue{attribute.String("service.name", service)}, attributes, p.environment.Attributes())...)
 }
 
-// consumer returns the consumer of a new process.
-func (p *pipeline) consumer(res *resource.Resource, options ...spanmap.Option) *consumer {
+// NewConsumer returns the consumer of a new process.
+func (p *Pipeline) NewConsumer(res *resource.Resource, options ...spanmap.Option) *Consumer {
 	options = append(slices.Clip(options),
-		spanmap.WithResource(res), spanmap.WithDetail(p.flags.detail.Detail), spanmap.WithTraceLimit(p.flags.traceLimit))
+		spanmap.WithResource(res), spanmap.WithDetail(p.config.Limits.Detail), spanmap.WithTraceLimit(p.config.Limits.TraceLimit))
 	if p.collector != nil {
 		// Reports get every record, whatever --detail sends to a backend, and with the same ids.
 		options = append(options, mapperhook.WithSink(p.collector).(spanmap.Option))
@@ -35,20 +35,20 @@ func (p *pipeline) consumer(res *resource.Resource, options ...spanmap.Option) *
 	if len(p.exports) > 0 {
 		emit = p.export
 	}
-	return &consumer{pipeline: p, mapper: spanmap.New(emit, options...)}
+	return &Consumer{pipeline: p, mapper: spanmap.New(emit, options...)}
 }
 
-func (p *pipeline) export(span *spanmap.Span) {
+func (p *Pipeline) export(span *spanmap.Span) {
 	for _, e := range p.exports {
 		e.Add(span)
 	}
 }
 
 // Add maps a batch.
-func (c *consumer) Add(batch *activity.Batch) { c.mapper.Add(batch) }
+func (c *Consumer) Add(batch *activity.Batch) { c.mapper.Add(batch) }
 
-// Close settles all that is left. Call it once, when the process has ended.
-func (c *consumer) Close() {
+// Close maps all that is left. Call it once, when the process has ended.
+func (c *Consumer) Close() {
 	c.mapper.Close()
 	stats := c.mapper.Stats()
 	c.pipeline.mu.Lock()

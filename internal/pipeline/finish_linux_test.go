@@ -1,13 +1,16 @@
-package cli
+package pipeline
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/otelgpu/go-otelgpu/internal/console"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/kineto/kinetotest"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -31,29 +34,31 @@ func TestLiveRunGivesUpOnAStalledPipe(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer reader.Close()
-			flags := &outputFlags{
-				detail: detailFlag{spanmap.DetailAll}, traceLimit: 100,
-				output: filepath.Join(folder, "spans"), chrome: filepath.Join(folder, "chrome"), html: writeFile(t, folder, "page", []byte("old")),
+			outputs := Outputs{Spans: filepath.Join(folder, "spans"), Chrome: filepath.Join(folder, "chrome"), HTML: filepath.Join(folder, "page")}
+			if err := os.WriteFile(outputs.HTML, []byte("old"), 0o600); err != nil {
+				t.Fatal(err)
 			}
-			p, err := openPipeline(t.Context(), flags, pipelineOptions{console: newConsole(new(strings.Builder)), live: true})
+			p, err := OpenSession(t.Context(), Config{
+				Outputs: outputs, Limits: envconfig.Limits{Detail: spanmap.DetailAll}, Console: console.New(io.Discard),
+			})
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer p.abort()
+			defer p.Abort()
 			rec, err := recording.Read(t.Context(), bytes.NewReader(text.Bytes()), nil)
 			if err != nil {
 				t.Fatal(err)
 			}
-			c := p.consumer(p.resource("test"))
+			c := p.NewConsumer(p.Resource("test"))
 			for batch := range rec.Processes[0].Batches() {
 				c.Add(batch)
 			}
 			c.Close()
 
-			if err := p.finish(t.Context()); err == nil || !strings.Contains(err.Error(), "gave up on "+pipe) {
+			if err := p.Pipeline.Finish(t.Context()); err == nil || !strings.Contains(err.Error(), "gave up on "+pipe) {
 				t.Errorf("got %v", err)
 			}
-			if readFile(t, flags.html) == "old" {
+			if page, _ := os.ReadFile(outputs.HTML); string(page) == "old" {
 				t.Error("the other files were not written")
 			}
 		})

@@ -1,4 +1,5 @@
-package cli
+// Package console prints the messages of otelgpu's commands.
+package console
 
 import (
 	"fmt"
@@ -19,9 +20,9 @@ const (
 	progressCells    = 24
 )
 
-// A console writes messages, and on a terminal keeps a progress bar below them.
+// A Console writes messages, and on a terminal keeps a progress bar below them.
 // It is safe for concurrent use.
-type console struct {
+type Console struct {
 	mu       sync.Mutex
 	out      io.Writer
 	width    int // zero if out is no terminal
@@ -29,12 +30,13 @@ type console struct {
 	barShown bool
 }
 
-func newConsole(out io.Writer) *console {
-	return &console{out: out, width: terminalWidth(out), nextDraw: time.Now().Add(progressDelay)}
+// New returns a console that writes to out.
+func New(out io.Writer) *Console {
+	return &Console{out: out, width: TerminalWidth(out), nextDraw: time.Now().Add(progressDelay)}
 }
 
-// terminalWidth returns zero for anything but a terminal.
-func terminalWidth(out io.Writer) int {
+// TerminalWidth returns zero for anything but a terminal.
+func TerminalWidth(out io.Writer) int {
 	file, ok := out.(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
 		return 0
@@ -45,16 +47,16 @@ func terminalWidth(out io.Writer) int {
 	return 80
 }
 
-// printf writes one line, with any control characters in it spelled out.
-func (c *console) printf(format string, args ...any) {
+// Printf writes one line, with any control characters in it spelled out.
+func (c *Console) Printf(format string, args ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.eraseBar()
 	fmt.Fprintln(c.out, "otelgpu:", safetext.Clean(fmt.Sprintf(format, args...)))
 }
 
-// progress shows that the part done, from 0 to 1, of some work is behind us.
-func (c *console) progress(label string, done float64) {
+// Progress shows that the part done, from 0 to 1, of some work is behind us.
+func (c *Console) Progress(label string, done float64) {
 	if c.width == 0 {
 		return
 	}
@@ -70,22 +72,22 @@ func (c *console) progress(label string, done float64) {
 	fmt.Fprint(c.out, "\r", safetext.Fit(bar, c.width-1))
 }
 
-// endProgress takes the bar away.
-func (c *console) endProgress() {
+// EndProgress takes the bar away.
+func (c *Console) EndProgress() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.eraseBar()
 }
 
-func (c *console) eraseBar() {
+func (c *Console) eraseBar() {
 	if c.barShown {
 		fmt.Fprint(c.out, "\r", strings.Repeat(" ", c.width-1), "\r")
 		c.barShown = false
 	}
 }
 
-// plural returns "1 file" or "2 files".
-func plural[N int | uint64](n N, noun string) string {
+// Plural returns "1 file" or "2 files".
+func Plural[N int | uint64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -1,16 +1,13 @@
-package cli
+package pipeline
 
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"net"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
@@ -18,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/live/agent"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlpmetrics"
@@ -39,27 +37,14 @@ const (
 	lastMetricsTime = time.Second
 )
 
-// registerLive is register for the commands that trace running processes.
-func (f *outputFlags) registerLive(cmd *cobra.Command) {
-	f.register(cmd)
-	cmd.Flags().IntVar(&f.rateLimit, "rate-limit", f.rateLimit, "at most `N` spans a second from each process, with --detail=auto; 0 is no limit")
-	completeWith(cmd, "rate-limit")
-}
+// A Session is a live pipeline for the processes that connect to a socket. Open it, defer
+// Abort, and call Serve, StopServing and Finish in turn.
+type Session struct {
+	*Pipeline
+	Verbose bool // set before Serve, it makes the session say who comes and goes
 
-func needLinux(cmd *cobra.Command) error {
-	if runtime.GOOS == "linux" {
-		return nil
-	}
-	return errors.New(cmd.Name() + " needs Linux; elsewhere, record with Nsight Systems or the PyTorch profiler and use otelgpu import")
-}
-
-// A liveSession takes the processes that connect to a socket through a pipeline.
-// Open it, defer abort, serve, and finish it.
-type liveSession struct {
-	*pipeline
 	metrics *otlpmetrics.Backend // nil with no backend
 	server  *agent.Server
-	verbose bool // says who comes and goes
 
 	stopWatching func()
 
@@ -68,47 +53,55 @@ type liveSession struct {
 	processes int
 }
 
-func openLive(ctx context.Context, flags *outputFlags, opts pipelineOptions) (*liveSession, error) {
-	opts.live = true
-	p, err := openPipeline(ctx, flags, opts)
+// OpenSession is Open for running processes, which must never wait for a destination.
+func OpenSession(ctx context.Context, config Config) (*Session, error) {
+	p, err := open(ctx, config, true)
 	if err != nil {
 		return nil, err
 	}
-	s := &liveSession{pipeline: p}
+	s := &Session{Pipeline: p}
 	s.warner = health.NewMonitor(noop.NewMeterProvider(), s.warn)
 	endpoint, err := p.endpoint(otlp.Metrics)
 	if endpoint != nil {
-		s.metrics, err = otlpmetrics.Dial(*endpoint, func(note error) { s.console.printf("%v", note) })
+		s.metrics, err = otlpmetrics.Dial(*endpoint, func(note error) { s.console.Printf("%v", note) })
 	}
 	if err != nil {
-		p.abort()
+		p.Abort()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *liveSession) warn(err error) { s.console.printf("warning: %v", err) }
+// Processes returns how many processes have connected.
+func (s *Session) Processes() int {
+	s.healthMu.Lock()
+	defer s.healthMu.Unlock()
+	return s.processes
+}
 
-func (s *liveSession) serve(listener *net.UnixListener) {
+func (s *Session) warn(err error) { s.console.Printf("warning: %v", err) }
+
+// Serve traces the processes that connect to listener, until StopServing.
+func (s *Session) Serve(listener *net.UnixListener) {
 	s.stopWatching = s.watchExport()
 	s.server = agent.Serve(listener, agent.Options{
 		Open: s.openProcess,
-		Warn: func(message string) { s.console.printf("warning: %s", message) },
+		Warn: func(message string) { s.console.Printf("warning: %s", message) },
 	})
 }
 
-// stopServing returns once every process's spans and metrics are queued.
-func (s *liveSession) stopServing() {
+// StopServing returns once every process's spans and metrics are queued.
+func (s *Session) StopServing() {
 	if n := s.server.Close(gracePeriod); n > 0 {
-		s.console.printf("warning: stopped tracing %s that had not ended", plural(n, "program"))
+		s.console.Printf("warning: stopped tracing %s that had not ended", console.Plural(n, "program"))
 	}
 }
 
-// finish follows stopServing. Files are written whatever becomes of ctx or the backend.
-func (s *liveSession) finish(ctx context.Context) error {
+// Finish follows StopServing. Files are written whatever becomes of ctx or the backend.
+func (s *Session) Finish(ctx context.Context) error {
 	backendCtx, cancel := context.WithTimeout(ctx, lastExportTime)
 	defer cancel()
-	err := s.finishApart(context.WithoutCancel(ctx), backendCtx)
+	err := s.finish(context.WithoutCancel(ctx), backendCtx)
 	s.stopWatching()
 	if s.metrics != nil {
 		deadline, _ := backendCtx.Deadline()
@@ -120,7 +113,7 @@ func (s *liveSession) finish(ctx context.Context) error {
 }
 
 // meters returns the provider of a resource's metrics, and what queues the last of them.
-func (s *liveSession) meters(res *resource.Resource) (provider metric.MeterProvider, stop func()) {
+func (s *Session) meters(res *resource.Resource) (provider metric.MeterProvider, stop func()) {
 	if s.metrics == nil {
 		return noop.NewMeterProvider(), func() {}
 	}
@@ -149,7 +142,7 @@ func liveResource(attributes ...attribute.KeyValue) *resource.Resource {
 
 // watchExport reports the spans that the backend took and lost as the command's own
 // metrics, since all processes share one queue.
-func (s *liveSession) watchExport() (stop func()) {
+func (s *Session) watchExport() (stop func()) {
 	if !s.toBackend {
 		return func() {}
 	}
@@ -176,37 +169,37 @@ func (s *liveSession) watchExport() (stop func()) {
 
 // A tracedProcess is the agent.Sink of one process.
 type tracedProcess struct {
-	*consumer
+	*Consumer
 	agent.Process
-	session    *liveSession
+	session    *Session
 	monitor    *health.Monitor
 	stopMeters func()
 	checked    time.Time
 }
 
-func (s *liveSession) openProcess(process agent.Process) agent.Sink {
-	if s.verbose {
-		s.console.printf("tracing %v", process)
+func (s *Session) openProcess(process agent.Process) agent.Sink {
+	if s.Verbose {
+		s.console.Printf("tracing %v", process)
 	}
 	s.healthMu.Lock()
 	s.processes++
 	s.healthMu.Unlock()
 
 	// What a process says of itself wins over our own environment.
-	res := liveResource(slices.Concat(s.resource(process.Executable).Attributes(), process.Attributes)...)
+	res := liveResource(slices.Concat(s.Resource(process.Executable).Attributes(), process.Attributes)...)
 	provider, stopMeters := s.meters(res)
-	options := []spanmap.Option{spanmap.WithParent(process.Parent), spanmap.WithRateLimit(s.flags.rateLimit)}
+	options := []spanmap.Option{spanmap.WithParent(process.Parent), spanmap.WithRateLimit(s.config.Limits.RateLimit)}
 	if s.metrics != nil {
 		options = append(options, spanmap.WithMeterProvider(provider))
 	}
 	return &tracedProcess{
-		consumer: s.consumer(res, options...), Process: process, session: s,
+		Consumer: s.NewConsumer(res, options...), Process: process, session: s,
 		monitor: health.NewMonitor(provider, func(error) {}), stopMeters: stopMeters,
 	}
 }
 
 func (t *tracedProcess) Add(batch *activity.Batch) {
-	t.consumer.Add(batch)
+	t.Consumer.Add(batch)
 	if time.Since(t.checked) < healthPeriod {
 		return
 	}
@@ -219,11 +212,11 @@ func (t *tracedProcess) Add(batch *activity.Batch) {
 }
 
 func (t *tracedProcess) Close() {
-	t.consumer.Close()
+	t.Consumer.Close()
 	stats := t.mapper.Stats()
 	t.monitor.Update(stats.Anomalies, 0)
 	t.stopMeters()
-	if t.session.verbose {
-		t.session.console.printf("%v is gone, after %s", t.Process, plural(stats.Seen, "GPU operation"))
+	if t.session.Verbose {
+		t.session.console.Printf("%v is gone, after %s", t.Process, console.Plural(stats.Seen, "GPU operation"))
 	}
 }

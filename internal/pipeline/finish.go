@@ -1,4 +1,4 @@
-package cli
+package pipeline
 
 import (
 	"bufio"
@@ -13,15 +13,16 @@ import (
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
+	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 var errStalled = fmt.Errorf("its reader took nothing for %v", lastExportTime)
 
-// giveUp ends a run that could not finish, and says how far it got. Files that were
+// GiveUp ends a run that could not finish, and says how far it got. Files that were
 // there before stay as they were.
-func (p *pipeline) giveUp(ctx context.Context) error {
+func (p *Pipeline) GiveUp(ctx context.Context) error {
 	var errs []error
 	if ctx.Err() != nil {
 		errs = append(errs, errors.New("interrupted"))
@@ -38,14 +39,14 @@ func (p *pipeline) giveUp(ctx context.Context) error {
 			errs = append(errs, fmt.Errorf("%d of the %d spans made so far were delivered to %s", stats.Delivered, stats.Made, e.destination))
 		}
 	}
-	p.abort()
-	return errors.Join(append(errs, p.untouched())...)
+	p.Abort()
+	return errors.Join(append(errs, p.Untouched())...)
 }
 
-// untouched says what became of each file, in a run that wrote none.
-func (p *pipeline) untouched() error {
+// Untouched says what became of each file, in a run that wrote none.
+func (p *Pipeline) Untouched() error {
 	var errs []error
-	for _, name := range p.flags.files() {
+	for _, name := range p.config.Outputs.Files() {
 		errs = append(errs, notWritten(name))
 	}
 	return errors.Join(errs...)
@@ -75,31 +76,31 @@ func wouldReplace(name string) bool {
 	return err == nil && !atomicfile.IsStream(name)
 }
 
-// A draft is a file that has been written, and has yet to take its name.
-type draft struct {
+// A pendingFile is a file that has been written, and has yet to take its name.
+type pendingFile struct {
 	name, content string
 	err           error // from writing
 	broken        bool  // it cannot be committed
 	commit        func() error
 }
 
-// finish delivers what is left, writes the reports, and says what went where and
+// Finish delivers what is left, writes the reports, and says what went where and
 // what was amiss. All consumers must be closed.
-func (p *pipeline) finish(ctx context.Context) error { return p.finishApart(ctx, ctx) }
+func (p *Pipeline) Finish(ctx context.Context) error { return p.finish(ctx, ctx) }
 
-// finishApart is finish for a backend that may be given up on before the files are.
-func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
+// finish is Finish for a backend that may be given up on before the files are.
+func (p *Pipeline) finish(ctx, backendCtx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.console.endProgress()
+	p.console.EndProgress()
 
 	// No file takes its name before all that can fail has been tried.
 	var backendErr error
-	var drafts []draft
+	var files []pendingFile
 	lost := anomaly.Counts{}
 	for _, e := range p.exports {
 		if e.isFile() {
-			drafts = append(drafts, p.draftSpans(ctx, e))
+			files = append(files, p.writeSpans(ctx, e))
 		} else {
 			backendErr = p.finishBackend(backendCtx, e)
 		}
@@ -111,51 +112,51 @@ func (p *pipeline) finishApart(ctx, backendCtx context.Context) error {
 	}
 	p.anomalies.Merge(lost)
 	if p.html != nil {
-		drafts = append(drafts, p.draftTimeline(ctx, p.html, p.flags.html, func(w io.Writer) error { return p.report().WriteHTML(w) }))
+		files = append(files, p.writeTimeline(ctx, p.html, p.config.Outputs.HTML, func(w io.Writer) error { return p.report().WriteHTML(w) }))
 	}
 	if p.chrome != nil {
-		drafts = append(drafts, p.draftTimeline(ctx, p.chrome, p.flags.chrome, func(w io.Writer) error { return p.report().WriteChrome(w) }))
+		files = append(files, p.writeTimeline(ctx, p.chrome, p.config.Outputs.Chrome, func(w io.Writer) error { return p.report().WriteChrome(w) }))
 	}
 	if ctx.Err() != nil {
-		return p.giveUp(ctx)
+		return p.GiveUp(ctx)
 	}
-	err := errors.Join(backendErr, p.commit(drafts, p.incomplete || backendErr != nil))
-	p.abort()
+	err := errors.Join(backendErr, p.commit(files, p.incomplete || backendErr != nil))
+	p.Abort()
 	return errors.Join(err, p.summarize())
 }
 
-func (p *pipeline) finishBackend(ctx context.Context, e export) error {
+func (p *Pipeline) finishBackend(ctx context.Context, e export) error {
 	if err := e.Shutdown(ctx); err != nil {
 		return e.explain(err)
 	}
-	p.console.printf("%s went to %s", p.delivered(e), e.destination)
+	p.console.Printf("%s went to %s", p.delivered(e), e.destination)
 	return nil
 }
 
-// commit puts drafts in place. An import that has failed replaces no file, as it can
+// commit puts files in place. An import that has failed replaces no file, as it can
 // be repeated; a live run cannot.
-func (p *pipeline) commit(drafts []draft, failed bool) error {
-	failed = failed || slices.ContainsFunc(drafts, func(d draft) bool { return d.err != nil })
+func (p *Pipeline) commit(files []pendingFile, failed bool) error {
+	failed = failed || slices.ContainsFunc(files, func(d pendingFile) bool { return d.err != nil })
 	var errs []error
-	for _, d := range drafts {
+	for _, d := range files {
 		errs = append(errs, d.err)
 		if d.broken || failed && !p.live && wouldReplace(d.name) {
 			errs = append(errs, notWritten(d.name))
 		} else if err := d.commit(); err != nil {
 			errs, failed = append(errs, err, notWritten(d.name)), true
 		} else {
-			p.console.printf("%s went to %s", d.content, outputName(d.name))
+			p.console.Printf("%s went to %s", d.content, outputName(d.name))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (p *pipeline) delivered(e export) string {
-	return plural(e.Stats().Delivered, "span") + " for " + plural(p.operations, "GPU operation")
+func (p *Pipeline) delivered(e export) string {
+	return console.Plural(e.Stats().Delivered, "span") + " for " + console.Plural(p.operations, "GPU operation")
 }
 
-func (p *pipeline) draftSpans(ctx context.Context, e export) draft {
-	d := draft{name: e.file, commit: func() error {
+func (p *Pipeline) writeSpans(ctx context.Context, e export) pendingFile {
+	d := pendingFile{name: e.file, commit: func() error {
 		err := e.Shutdown(ctx)
 		return cmp.Or(e.Err(), err)
 	}}
@@ -174,7 +175,7 @@ func (p *pipeline) draftSpans(ctx context.Context, e export) draft {
 }
 
 // flush waits for the spans of a file. A live run must end even if the reader of a pipe has stopped.
-func (p *pipeline) flush(ctx context.Context, e export) error {
+func (p *Pipeline) flush(ctx context.Context, e export) error {
 	if !p.live || !atomicfile.IsStream(e.file) {
 		return e.Flush(ctx)
 	}
@@ -192,7 +193,7 @@ func (p *pipeline) flush(ctx context.Context, e export) error {
 	}
 }
 
-func (p *pipeline) draftTimeline(ctx context.Context, file *atomicfile.File, name string, write func(io.Writer) error) draft {
+func (p *Pipeline) writeTimeline(ctx context.Context, file *atomicfile.File, name string, write func(io.Writer) error) pendingFile {
 	if p.live {
 		file.SetPatience(lastExportTime)
 	}
@@ -207,26 +208,26 @@ func (p *pipeline) draftTimeline(ctx context.Context, file *atomicfile.File, nam
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("gave up on %s: %w", outputName(name), errStalled)
 	}
-	return draft{name: name, content: "a timeline of " + plural(p.operations, "GPU operation"), err: err, broken: err != nil, commit: file.Commit}
+	return pendingFile{name: name, content: "a timeline of " + console.Plural(p.operations, "GPU operation"), err: err, broken: err != nil, commit: file.Commit}
 }
 
 // summarize prints the report, or with none, what was amiss.
-func (p *pipeline) summarize() error {
+func (p *Pipeline) summarize() error {
 	if p.unsampled > 0 {
-		p.console.printf("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
-			p.unsampled, plural(p.operations, "GPU operation"))
+		p.console.Printf("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
+			p.unsampled, console.Plural(p.operations, "GPU operation"))
 	}
 	if p.reportText {
-		width := terminalWidth(p.text)
+		width := console.TerminalWidth(p.config.Text)
 		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
-		return p.report().WriteText(p.text, style)
+		return p.report().WriteText(p.config.Text, style)
 	}
 	if p.collector != nil && p.report().Timeline.Omitted > 0 {
 		timeline := p.report().Timeline
-		p.console.printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", len(timeline.Events), timeline.Omitted)
+		p.console.Printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", len(timeline.Events), timeline.Omitted)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(p.anomalies)) {
-		p.console.printf("%s", anomaly.Reason(reason).Describe(p.anomalies[reason]))
+		p.console.Printf("%s", anomaly.Reason(reason).Describe(p.anomalies[reason]))
 	}
 	return nil
 }

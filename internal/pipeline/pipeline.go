@@ -1,0 +1,190 @@
+// Package pipeline is what the commands import, run and agent share: it maps the activity
+// of processes, and delivers the spans, metrics and reports.
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"go.opentelemetry.io/otel/sdk/resource"
+
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
+	"github.com/otelgpu/go-otelgpu/internal/console"
+	"github.com/otelgpu/go-otelgpu/internal/otlp"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
+	"github.com/otelgpu/go-otelgpu/internal/report"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
+)
+
+// Outputs names the destinations that the command line asks for. Each may be empty.
+type Outputs struct {
+	Endpoint string // a URL or host:port
+	Spans    string // a file of OTLP/JSON lines; like the next two, "-" is standard output
+	HTML     string
+	Chrome   string
+}
+
+// Files returns the names of the files to be written.
+func (o Outputs) Files() []string {
+	return slices.DeleteFunc([]string{o.Spans, o.HTML, o.Chrome}, func(name string) bool { return name == "" })
+}
+
+// Config says what a pipeline makes, and where it goes.
+type Config struct {
+	Outputs Outputs
+	Limits  envconfig.Limits // the rate limit holds only in a Session
+
+	Title    string    // of the report
+	Text     io.Writer // where the report goes if there is no other destination
+	Console  *console.Console
+	Warnings []error // of the variables that the caller has read
+}
+
+// A Pipeline takes the activity of any number of processes to its destinations. Open it,
+// defer Abort, feed and close a Consumer for each process, and call Finish. Consumers may
+// run concurrently.
+type Pipeline struct {
+	config  Config
+	console *console.Console
+
+	// live makes the pipeline drop spans when a destination falls behind. Otherwise
+	// consumers wait, until the context of Open ends.
+	live bool
+
+	environment *resource.Resource // from OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES
+	spanLimits  *otlp.Limits
+	warned      map[string]bool // the warnings of variables, each of which is given once
+
+	exports    []export // a backend, if there is one, is the first
+	toBackend  bool
+	collector  *analysis.Collector   // nil if there is to be no report
+	report     func() *report.Report // for when all consumers are closed
+	reportText bool
+	html       *atomicfile.File
+	chrome     *atomicfile.File
+
+	incomplete bool
+
+	mu         sync.Mutex
+	operations uint64         // of the consumers that are closed
+	unsampled  uint64         // of those operations
+	anomalies  anomaly.Counts // of the same consumers
+}
+
+// An export is one destination of spans.
+type export struct {
+	*otlp.Exporter
+	destination string
+	file        string // as the flag gives it; empty for a backend
+}
+
+func (e export) isFile() bool { return e.file != "" }
+
+// Open returns a pipeline that loses no span, for recordings. It opens every destination,
+// so that a wrong one fails before any work is done.
+func Open(ctx context.Context, config Config) (*Pipeline, error) { return open(ctx, config, false) }
+
+func open(ctx context.Context, config Config, live bool) (*Pipeline, error) {
+	p := &Pipeline{config: config, console: config.Console, live: live, anomalies: anomaly.Counts{}, warned: map[string]bool{}}
+	var warnings []error
+	p.spanLimits, warnings = otlp.ReadLimits()
+	p.warnOfVariables(slices.Concat(config.Warnings, warnings))
+	var err error
+	if p.environment, err = resource.New(ctx, resource.WithFromEnv()); err != nil {
+		p.console.Printf("warning: part of OTEL_RESOURCE_ATTRIBUTES is not key=value, and is left out")
+	}
+	if err = p.openBackend(ctx); err == nil {
+		err = p.openFiles(ctx)
+	}
+	if err != nil {
+		p.Abort()
+		return nil, err
+	}
+	hasTimeline := p.html != nil || p.chrome != nil
+	p.reportText = !hasTimeline && len(p.exports) == 0
+	if hasTimeline || p.reportText {
+		p.collector = analysis.NewCollector(analysis.Options{Timeline: hasTimeline})
+		p.report = sync.OnceValue(func() *report.Report {
+			return &report.Report{Title: config.Title, Result: p.collector.Result(), Anomalies: p.anomalies}
+		})
+	}
+	return p, nil
+}
+
+func (p *Pipeline) openFiles(ctx context.Context) (err error) {
+	if name := p.config.Outputs.Spans; name != "" {
+		destination, err := otlp.File(name)
+		if err != nil {
+			return fmt.Errorf("--output: %w", err)
+		}
+		p.addExport(ctx, destination, export{destination: outputName(name), file: name})
+	}
+	if name := p.config.Outputs.HTML; name != "" {
+		if p.html, err = atomicfile.Create(name); err != nil {
+			return fmt.Errorf("--html: %w", err)
+		}
+	}
+	if name := p.config.Outputs.Chrome; name != "" {
+		if p.chrome, err = atomicfile.Create(name); err != nil {
+			return fmt.Errorf("--chrome: %w", err)
+		}
+	}
+	return nil
+}
+
+func outputName(name string) string {
+	if name == "-" {
+		return "standard output"
+	}
+	return name
+}
+
+func (p *Pipeline) addExport(ctx context.Context, destination otlp.Destination, e export) {
+	opts := otlp.Options{Limits: p.spanLimits, OnError: func(err error) { p.console.Printf("warning: %v", err) }}
+	if p.live {
+		e.Exporter = otlp.NewLive(destination, opts)
+	} else {
+		e.Exporter = otlp.NewBlocking(ctx, destination, opts)
+	}
+	p.exports = append(p.exports, e)
+}
+
+// HasBackend reports whether spans go to a backend.
+func (p *Pipeline) HasBackend() bool { return p.toBackend }
+
+// PrintsReport reports whether Finish will write a report to Config.Text.
+func (p *Pipeline) PrintsReport() bool { return p.reportText }
+
+// SkipReport keeps Finish from writing that report, for a run with nothing to show.
+func (p *Pipeline) SkipReport() { p.reportText = false }
+
+// MarkIncomplete says that some input is missing, so that the result replaces no file.
+func (p *Pipeline) MarkIncomplete() { p.incomplete = true }
+
+// Operations returns how many GPU operations the closed consumers have seen.
+func (p *Pipeline) Operations() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.operations
+}
+
+// Failed reports whether a destination has given up, so that going on is pointless.
+func (p *Pipeline) Failed() bool {
+	return slices.ContainsFunc(p.exports, func(e export) bool { return e.Err() != nil })
+}
+
+// Abort discards unfinished files. After Finish it does nothing.
+func (p *Pipeline) Abort() {
+	for _, e := range p.exports {
+		e.Abort()
+	}
+	for _, file := range []*atomicfile.File{p.html, p.chrome} {
+		if file != nil {
+			file.Abort()
+		}
+	}
+}
