@@ -222,7 +222,7 @@ func (p *Pipeline) summarize() error {
 		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
 		return p.report().WriteText(p.config.Text, style)
 	}
-	if p.collector != nil && p.report().Timeline.Omitted > 0 {
+	if (p.html != nil || p.chrome != nil) && p.report().Timeline.Omitted > 0 {
 		timeline := p.report().Timeline
 		p.console.Printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", len(timeline.Events), timeline.Omitted)
 	}
