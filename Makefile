@@ -36,10 +36,11 @@ test: ## Fetch the outside tools, and run every test under the race detector
 	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -count=1 -timeout 30m ./...)
 
 lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and compare the API with the release
-	@scripts/fetch golangci-lint python
+	@scripts/fetch golangci-lint python pytorch
 	$(CACHE)/python/bin/ruff check --no-cache . && $(CACHE)/python/bin/ruff format --no-cache --check .
 	cd examples/python-worker && $(CACHE)/python/bin/mypy --strict .
-	$(CACHE)/python/bin/mypy --strict internal/cmd/gpucheck/bundle
+	$(CACHE)/python/bin/mypy --strict --untyped-calls-exclude torch --python-executable $(CACHE)/pytorch/bin/python \
+		--cache-dir $(CACHE)/pytorch/.mypy_cache internal/cmd/gpucheck/bundle internal/cmd/gpucheck/testdata/python
 	scripts/check-platforms
 	scripts/check-api
 	$(strict) go build ./otelgpu ./internal/live/cuda

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/hex"
 	"errors"
 	"flag"
 	"fmt"
@@ -40,13 +41,7 @@ func devices() error {
 	}
 	for _, name := range []string{"in-order", "reversed", "one-hidden"} {
 		if order := orders[name]; order != nil {
-			out, err := start([]string{visibleVariable + "=" + strings.Join(order, ",")}, "gpucheck", "visible-devices", name)
-			fmt.Print(out)
-			if slices.Contains(strings.Fields(out), "DIFFERS") {
-				exitStatus = 1
-			} else {
-				broke(err)
-			}
+			runExperiment([]string{visibleVariable + "=" + strings.Join(order, ",")}, "visible-devices", name)
 		}
 	}
 	return nil
@@ -75,7 +70,7 @@ func visibleDevices() error {
 	}
 	described := rec.records.ofKind("DEVICE")
 	for _, d := range described {
-		observe("%s: DEVICE record %d is %s, %v, visible %t", setting, d.Device, d.Name, cuda.UUID(d.UUID), d.Visible)
+		observe("%s: DEVICE record %d is %s, %x, visible %t", setting, d.Device, d.Name, d.UUID, d.Visible)
 	}
 	for _, d := range list {
 		var ids []uint32
@@ -84,11 +79,15 @@ func visibleDevices() error {
 		}
 		assume(setting+": a kernel's deviceId is the CUDA ordinal", slices.Equal(ids, []uint32{uint32(d.Ordinal)}), "ordinal %d gave %v", d.Ordinal, ids)
 		matching := described.where(func(r rawRecord) bool {
-			return r.Visible && r.Device == uint32(d.Ordinal) && (r.UUID == d.UUID || r.MIGUUID == d.UUID)
+			return r.Visible && r.Device == uint32(d.Ordinal) && (isUUIDOf(d, r.UUID) || isUUIDOf(d, r.MIGUUID))
 		})
 		assume(setting+": a visible DEVICE record has that id and the GPU's UUID", len(matching) == 1, "%d for %v", len(matching), d.UUID)
 	}
 	return nil
+}
+
+func isUUIDOf(d cuda.Device, uuid [16]byte) bool {
+	return strings.HasSuffix(strings.ReplaceAll(d.UUID.String(), "-", ""), hex.EncodeToString(uuid[:]))
 }
 
 // lateAttach starts tracing once the context, the kernels and a graph exist.
@@ -126,22 +125,21 @@ func lateAttach() error {
 
 // deviceMetrics looks for each GPU in the metrics by the UUID that its spans have.
 func deviceMetrics() error {
-	out, err := start(nil, "readnvml")
-	if err := errors.Join(err, cuda.Init()); err != nil {
-		quote("nvml", out)
+	run := runProgram("nvml", nil, beside("readnvml"))
+	if err := errors.Join(run.err, cuda.Init()); err != nil {
+		run.quote()
 		return err
 	}
-	file := save("nvml", out)
 	list, err := cuda.Devices()
 	for _, d := range list {
 		var names []string
-		for line := range strings.Lines(out) {
+		for line := range strings.Lines(run.out) {
 			if fields := strings.Fields(line); len(fields) > 1 && fields[0] == d.UUID.String() {
 				names = append(names, fields[1])
 			}
 		}
 		assume(fmt.Sprintf("device metrics have the UUID of CUDA's GPU %d as hw.id", d.Ordinal), len(names) > 0,
-			"%v has %v; the values are in %s", d.UUID, slices.Compact(names), file)
+			"%v has %v; the values are in %s", d.UUID, slices.Compact(names), run.file)
 	}
 	return err
 }

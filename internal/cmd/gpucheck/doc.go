@@ -1,5 +1,5 @@
 // Command gpucheck puts otelgpu's assumptions about CUPTI to a real GPU. It is part
-// of the archive that scripts/gpu-bundle makes, whose run.sh starts it.
+// of the archive that scripts/gpu-bundle makes, whose runner starts it.
 //
 //	gpucheck [-short] [-soak DURATION] EXPERIMENT
 //

@@ -15,6 +15,7 @@ import (
 
 // flushing measures when records arrive, which is what watermarks rest on.
 func flushing() error {
+	runExperiment(nil, "buffers")
 	r, gpu, err := record("flushing")
 	if err != nil {
 		return err
@@ -24,28 +25,65 @@ func flushing() error {
 	watch(r, gpu, "beside a kernel of "+long.String(), long+2*pollPeriod, func() error { return gpu.Spin(gpu.Stream, long) })
 	watchLongCall(r, gpu, long)
 
-	// With one kernel still running, an ordinary flush and then a forced one.
-	const finished = 10
+	// Stopping forces a flush, here with one kernel still running.
 	broke(gpu.Context.Do(func() error {
 		return inScope("forced", func() error {
-			return errors.Join(gpu.Tick(gpu.Stream, finished), gpu.Stream.Synchronize(), gpu.Spin(gpu.Stream, long))
+			return errors.Join(gpu.Tick(gpu.Stream, repeats), gpu.Stream.Synchronize(), gpu.Spin(gpu.Stream, long))
 		})
 	}))
-	ordinary := len(r.poll().Ops)
 	rec, err := r.stop()
 	if err != nil {
 		return err
 	}
-	observe("with %d kernels finished and one running, an ordinary flush delivered %d", finished, ordinary)
-	kernels := rec.scope("forced").ofKind(kindKernel)
-	timed := kernels.where(func(r rawRecord) bool { return r.Name == workload.TickSymbol && r.Start > 0 && r.End >= r.Start })
-	assume("a forced flush delivers finished kernels with their times", len(timed) == finished, "%d of %d", len(timed), finished)
-	running := kernels.where(func(r rawRecord) bool { return r.Name != workload.TickSymbol })
-	observe("for the running kernel, the forced flush delivered %v", running)
-	for _, k := range running {
-		observe("its start is %d and its end %d", k.Start, k.End)
-	}
+	timed := rec.scope("forced").where(isTimedTick)
+	assume("stopping beside a running kernel delivers the finished ones with their times", len(timed) == repeats, "%d of %d", len(timed), repeats)
 	return gpu.Context.Do(cuda.Synchronize)
+}
+
+// streamCapture flushes from another thread while a stream is captured in global mode, as
+// PyTorch does it. In that mode, a wait or a query by any thread spoils the capture.
+func streamCapture() error {
+	const nodes = 4
+	r, gpu, err := record("stream-capture")
+	if err != nil {
+		return err
+	}
+	raw, err := openRawCUPTI()
+	if err != nil {
+		return err
+	}
+	flushes := []string{"an ordinary flush", "a forced flush"}
+	for i, flush := range flushes {
+		var graph cuda.Graph
+		err := gpu.Run(func() error {
+			// The flush has finished kernels to collect, and one that still runs.
+			busy, err := cuda.NewStream()
+			if err != nil {
+				return err
+			}
+			if err := errors.Join(gpu.Tick(gpu.Stream, repeats), gpu.Stream.Synchronize(), gpu.Spin(busy, 5*pollPeriod)); err != nil {
+				return err
+			}
+			graph, err = gpu.Stream.Capture(cuda.CaptureGlobal, func() error {
+				before, flushed := gpu.Tick(gpu.Stream, nodes/2), make(chan error)
+				go func() { flushed <- raw.flush(i == 1) }() // This goroutine keeps its thread.
+				return errors.Join(before, <-flushed, gpu.Tick(gpu.Stream, nodes/2))
+			})
+			return err
+		})
+		if assume("a global-mode stream capture survives "+flush, err == nil, "error: %v", err); err == nil {
+			runScope(gpu, flush, func() error { return gpu.Stream.LaunchGraph(graph) })
+		}
+	}
+	rec, err := r.finish()
+	if err != nil {
+		return err
+	}
+	for _, flush := range flushes {
+		timed := rec.scope(flush).where(isTimedTick)
+		assume("the graph that was captured across "+flush+" is traced", len(timed) == nodes, "%d of %d nodes", len(timed), nodes)
+	}
+	return nil
 }
 
 // watch polls as the tracer does, while two threads launch short kernels. The

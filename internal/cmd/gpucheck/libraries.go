@@ -103,15 +103,30 @@ func (rt *cudart) tick(gpu *workload.GPU) error {
 
 // rawCUPTI has the calls that the product would not make in this way.
 type rawCUPTI struct {
-	push    func(kind int32, id uint64) int32
-	pop     func(kind int32, id *uint64) int32
-	disable func(kind int32) int32
+	push              func(kind int32, id uint64) int32
+	pop               func(kind int32, id *uint64) int32
+	enable, disable   func(kind int32) int32
+	subscribe         func(subscriber *uintptr, callback, user uintptr) int32
+	setAttribute      func(attribute int32, size *uintptr, value *uint8) int32
+	registerCallbacks func(requested, completed uintptr) int32
+	flushAll          func(flag uint32) int32
+	nextRecord        func(buffer *byte, valid uintptr, record **byte) int32
 }
 
 // CUPTI's constants.
 const (
 	externalKindCustom2 = 5
+
+	activityKindMemcpy  = 1
+	activityKindMemset  = 2
+	activityKindDriver  = 4
+	activityKindKernel  = 10 // CONCURRENT_KERNEL
 	activityKindMemcpy2 = 22
+
+	attributePerThreadBuffers = 9
+	flushForced               = 1
+
+	cupti128 = 26 // the API version of CUDA 12.8
 )
 
 func openRawCUPTI() (*rawCUPTI, error) {
@@ -119,6 +134,20 @@ func openRawCUPTI() (*rawCUPTI, error) {
 	return c, bind(loaded().Library.Path, map[string]any{
 		"cuptiActivityPushExternalCorrelationId": &c.push,
 		"cuptiActivityPopExternalCorrelationId":  &c.pop,
+		"cuptiActivityEnable":                    &c.enable,
 		"cuptiActivityDisable":                   &c.disable,
+		"cuptiSubscribe":                         &c.subscribe,
+		"cuptiActivitySetAttribute":              &c.setAttribute,
+		"cuptiActivityRegisterCallbacks":         &c.registerCallbacks,
+		"cuptiActivityFlushAll":                  &c.flushAll,
+		"cuptiActivityGetNextRecord":             &c.nextRecord,
 	})
+}
+
+func (c *rawCUPTI) flush(forced bool) error {
+	var flag uint32
+	if forced {
+		flag = flushForced
+	}
+	return status("cuptiActivityFlushAll", c.flushAll(flag))
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -21,23 +22,34 @@ var (
 )
 
 var experiments = map[string]func() error{
-	"launches":    launches,
-	"nesting":     nesting,
-	"peer-copies": peerCopies,
-	"flushing":    flushing,
-	"span-delay":  spanDelay,
-	"devices":     devices,
-	"late-attach": lateAttach,
-	"costs":       costs,
-	"clocks":      clocks,
-	"soak":        soak,
-	"injection":   injection,
-	"torch":       torchProfiler,
-	"no-gpu":      noGPU,
-	"fallback":    eventFallback,
-	"nvml":        deviceMetrics,
+	"launches":       launches,
+	"nesting":        nesting,
+	"peer-copies":    peerCopies,
+	"flushing":       flushing,
+	"span-delay":     spanDelay,
+	"stream-capture": streamCapture,
+	"devices":        devices,
+	"late-attach":    lateAttach,
+	"costs":          costs,
+	"clocks":         clocks,
+	"soak":           soak,
+	"injection":      injection,
+	"exits":          exits,
+	"no-gpu":         noGPU,
+	"fallback":       eventFallback,
+	"nvml":           deviceMetrics,
 
-	// What those start, with another environment.
+	// These run Python.
+	"python":        describePython,
+	"torch":         torchProfiler,
+	"torch-compare": torchCompare,
+	"decode-cost":   decodeCost,
+	"nccl":          oneNCCLRank,
+	"cupy-first":    func() error { return firstUser("cupy") },
+	"jax-first":     func() error { return firstUser("jax") },
+
+	// Other experiments start these, each in a process of its own.
+	"buffers":         buffers,
 	"visible-devices": visibleDevices,
 	"unguarded":       unguarded,
 }
@@ -51,7 +63,9 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: gpucheck [-short] [-soak DURATION]", strings.Join(slices.Sorted(maps.Keys(experiments)), "|"))
 		os.Exit(2)
 	}
-	broke(experiment())
+	if err := experiment(); !errors.Is(err, errNotRun) {
+		broke(err)
+	}
 	os.Exit(exitStatus)
 }
 
@@ -71,6 +85,15 @@ func assume(assumption string, holds bool, evidence string, args ...any) {
 		label, exitStatus = "DIFFERS", 1
 	}
 	say(label, "%s: %s", assumption, fmt.Sprintf(evidence, args...))
+}
+
+// assumeSpeed is assume for a limit on time. A short run is too brief to settle one, so it only reports.
+func assumeSpeed(assumption string, holds bool, evidence string, args ...any) {
+	if *short {
+		say("unjudged", "%s: %s", assumption, fmt.Sprintf(evidence, args...))
+		return
+	}
+	assume(assumption, holds, evidence, args...)
 }
 
 func broke(err error) {

@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,7 +28,7 @@ func costs() error {
 	}
 	const batch = 500
 	discard := func([]byte) {}
-	measure := func(what string, f func()) {
+	measure := func(what string, limit time.Duration, f func()) {
 		times := make([]time.Duration, scaled(5, 200))
 		broke(gpu.Context.Do(func() (err error) {
 			for i := 0; i < len(times) && err == nil; i++ {
@@ -40,15 +41,15 @@ func costs() error {
 			}
 			return err
 		}))
-		observe("%s, in batches of %d: %s", what, batch, spread(times))
+		assumeSpeed(fmt.Sprintf("%s takes at most %v", what, limit), median(times) <= limit, "in batches of %d: %s", batch, spread(times))
 	}
 	var id uint64
-	measure("a push and pop of an external id, with two slow calls from Go", func() {
+	measure("a push and pop of an external id, with two slow calls from Go", 5*time.Microsecond, func() {
 		raw.push(externalKindCustom2, 1)
 		raw.pop(externalKindCustom2, &id)
 	})
-	measure("an empty scope", func() { _ = inScope("", func() error { return nil }) })
-	measure("an empty NVTX range", func() { nvtx.Push("range").Pop() })
+	measure("an empty scope", 2*time.Microsecond, func() { _ = inScope("", func() error { return nil }) })
+	measure("an empty NVTX range", 2*time.Microsecond, func() { nvtx.Push("range").Pop() })
 	return session.Close(discard)
 }
 

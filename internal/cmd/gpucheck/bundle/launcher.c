@@ -1,6 +1,7 @@
 // A CUDA program that knows nothing of otelgpu, for otelgpu run to trace.
 //
-//   launcher PTX KERNEL [fork|release]
+//   launcher PTX KERNEL [fork|release|running|_exit]
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 
 #include "driver.h"
 
-enum { LAUNCHES = 10, CHILD_SECONDS = 20 };
+enum { LAUNCHES = 10, CHILD_SECONDS = 20, RUNNING_SECONDS = 15 };
 
 #define CHECK(call) check(#call, otelgpu_##call)
 
@@ -38,7 +39,7 @@ static void fork_and_wait(void) {
 }
 
 int main(int argc, char **argv) {
-	char error[512] = "usage: launcher PTX KERNEL [fork|release]";
+	char error[512] = "usage: launcher PTX KERNEL [fork|release|running|_exit]";
 	if (argc < 3 || !otelgpu_cuda_load(error, sizeof error)) {
 		fprintf(stderr, "launcher: %s\n", error);
 		return 1;
@@ -61,6 +62,12 @@ int main(int argc, char **argv) {
 	} else if (!strcmp(mode, "release")) {
 		CHECK(cuCtxPopCurrent_v2(&context));
 		CHECK(cuDevicePrimaryCtxRelease_v2(device));
+	} else if (!strcmp(mode, "running")) {
+		uint64_t nanoseconds = RUNNING_SECONDS * 1000000000ULL;
+		CHECK(cuModuleGetFunction(&kernel, module, "spin"));
+		CHECK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, (void *[]){&nanoseconds}, NULL));
+	} else if (!strcmp(mode, "_exit")) {
+		_exit(0);
 	}
 	return 0;
 }
