@@ -109,7 +109,7 @@ func runAgent(cmd *cobra.Command, flags *agentFlags) error {
 	session.StopServing()
 	if session.Processes() == 0 {
 		session.SkipReport()
-		defer messages.Printf("no process was traced. A program connects when it starts CUDA, if it has the variables that " +
+		messages.Notef("no process was traced. A program connects when it starts CUDA, if it has the variables that " +
 			"otelgpu agent --help lists and may write to the socket; its standard error says if it may not")
 	}
 	return session.Finish(context.WithoutCancel(ctx))

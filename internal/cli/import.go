@@ -182,7 +182,7 @@ func (im *importer) replay(ctx context.Context, found foundRecording) {
 	}
 	for i, process := range found.Processes {
 		if first, ok := im.duplicate(found.from, process); ok {
-			im.console.Printf("warning: %v: skipped a process whose events were in %v already", found.from, first)
+			im.console.Warnf("%v: skipped a process whose events were in %v already", found.from, first)
 			continue
 		}
 		im.oldest = max(im.oldest, time.Since(time.Unix(0, process.Last+im.shift)))
@@ -230,14 +230,14 @@ func (im *importer) finish(ctx context.Context) error {
 	if im.failed > 0 {
 		im.pipeline.MarkIncomplete()
 	}
-	err := im.pipeline.Finish(ctx)
-	if err == nil && im.pipeline.HasBackend() && im.oldest > oldAge {
+	if im.pipeline.HasBackend() && im.oldest > oldAge {
 		remedy := "import again with --now, or widen the search's time range"
 		if im.shift != 0 {
 			remedy = "--now keeps files as far apart as they were, so import the older ones on their own"
 		}
-		im.console.Printf("warning: some spans are %s old, and backends hide or refuse old spans; %s", age(im.oldest), remedy)
+		im.console.Warnf("some spans are %s old, and backends hide or refuse old spans; %s", age(im.oldest), remedy)
 	}
+	err := im.pipeline.Finish(ctx)
 	if im.failed > 0 {
 		err = errors.Join(fmt.Errorf("%d of %d files could not be imported", im.failed, im.failed+im.imported), err)
 	}

@@ -96,7 +96,7 @@ func (im *importer) prepare(found foundRecording) {
 		found.Warnings = append(found.Warnings, fmt.Sprintf("no range is named %q, so --step has no effect; the whole name must match, and * stands for any text", im.stepName))
 	}
 	for _, warning := range found.Warnings {
-		im.console.Printf("warning: %v: %s", found.from, warning)
+		im.console.Warnf("%v: %s", found.from, warning)
 	}
 }
 
@@ -109,19 +109,19 @@ func (im *importer) reportUnread(in input, unread []recording.File, members []st
 			unrelated = append(unrelated, fmt.Sprintf("%v: %v", from, file.Err))
 		} else {
 			im.failed++
-			im.console.Printf("%v: %v", from, from.explain(file.Err))
+			im.console.Notef("%v: %v", from, from.explain(file.Err))
 		}
 	}
 	// A model's checkpoint is a zip archive too, and may have thousands of files.
 	const maxNamed = 5
 	for _, message := range unrelated[:min(len(unrelated), maxNamed)] {
-		im.console.Printf("skipped %s", message)
+		im.console.Notef("skipped %s", message)
 	}
 	if more := len(unrelated) - maxNamed; more > 0 {
-		im.console.Printf("skipped %d more in %v", more, in)
+		im.console.Notef("skipped %d more in %v", more, in)
 	}
 	if !in.inFolder && len(members) == 0 && len(unrelated) == len(unread) {
 		im.failed++
-		im.console.Printf("%v: the archive holds no recording", in)
+		im.console.Notef("%v: the archive holds no recording", in)
 	}
 }

@@ -127,7 +127,7 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 
 	for _, name := range injection.PathVariables {
 		if tool := os.Getenv(name); tool != "" && tool != library {
-			messages.Printf("warning: %s names %s, which the command will not load, as there is room for only one tool", name, tool)
+			messages.Warnf("%s names %s, which the command will not load, as there is room for only one tool", name, tool)
 		}
 	}
 	env := append(os.Environ(), injection.Environment(library, socket)...)
@@ -143,7 +143,7 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 	}
 	if session.Operations() == 0 {
 		session.SkipReport()
-		defer messages.Printf("%s", whyNoWork(session.Processes()))
+		messages.Notef("%s", whyNoWork(session.Processes()))
 	}
 	if session.PrintsReport() {
 		fmt.Fprintln(cmd.ErrOrStderr()) // sets it apart from the command's output, which may end in ^C

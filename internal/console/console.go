@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ const (
 	progressDelay    = 500 * time.Millisecond // quick work shows no bar
 	progressInterval = 100 * time.Millisecond
 	progressCells    = 24
+
+	maxWarnings = 100 // that are kept, since an agent may run for months
 )
 
 // A Console writes messages, and on a terminal keeps a progress bar below them.
@@ -28,6 +31,9 @@ type Console struct {
 	width    int // zero if out is no terminal
 	nextDraw time.Time
 	barShown bool
+
+	warnings []string
+	notKept  uint64 // warnings for which there was no room
 }
 
 // New returns a console that writes to out.
@@ -53,6 +59,41 @@ func (c *Console) Printf(format string, args ...any) {
 	defer c.mu.Unlock()
 	c.eraseBar()
 	fmt.Fprintln(c.out, "otelgpu:", safetext.Clean(fmt.Sprintf(format, args...)))
+}
+
+// Warnf writes a line that begins with "warning:", and keeps the rest of it for Warnings.
+func (c *Console) Warnf(format string, args ...any) {
+	c.Printf("warning: %s", c.keep(fmt.Sprintf(format, args...)))
+}
+
+// Notef is Warnf for a line that needs no prefix, such as one that names a skipped file.
+func (c *Console) Notef(format string, args ...any) {
+	c.Printf("%s", c.keep(fmt.Sprintf(format, args...)))
+}
+
+func (c *Console) keep(warning string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case slices.Contains(c.warnings, warning):
+	case len(c.warnings) < maxWarnings:
+		c.warnings = append(c.warnings, warning)
+	default:
+		c.notKept++
+	}
+	return warning
+}
+
+// Warnings returns the distinct messages of Warnf and Notef so far, for a report to repeat.
+// Their control characters are as they were given.
+func (c *Console) Warnings() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	warnings := slices.Clone(c.warnings)
+	if c.notKept > 0 {
+		warnings = append(warnings, "the terminal got "+Plural(c.notKept, "more warning"))
+	}
+	return warnings
 }
 
 // Progress shows that the part done, from 0 to 1, of some work is behind us.

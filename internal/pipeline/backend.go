@@ -16,7 +16,7 @@ func (p *Pipeline) warnOfVariables(warnings []error) {
 	for _, warning := range warnings {
 		if text := warning.Error(); !p.warned[text] {
 			p.warned[text] = true
-			p.console.Printf("warning: %s", text)
+			p.console.Warnf("%s", text)
 		}
 	}
 }

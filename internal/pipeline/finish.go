@@ -93,6 +93,10 @@ func (p *Pipeline) finish(ctx, backendCtx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.console.EndProgress()
+	if p.unsampled > 0 {
+		p.console.Notef("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
+			p.unsampled, console.Plural(p.operations, "GPU operation"))
+	}
 
 	// No file takes its name before all that can fail has been tried.
 	var backendErr error
@@ -213,10 +217,6 @@ func (p *Pipeline) writeTimeline(ctx context.Context, file *atomicfile.File, nam
 
 // summarize prints the report, or with none, what was amiss.
 func (p *Pipeline) summarize() error {
-	if p.unsampled > 0 {
-		p.console.Printf("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
-			p.unsampled, console.Plural(p.operations, "GPU operation"))
-	}
 	if p.reportText {
 		width := console.TerminalWidth(p.config.Text)
 		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
@@ -224,7 +224,7 @@ func (p *Pipeline) summarize() error {
 	}
 	if (p.html != nil || p.chrome != nil) && p.report().Timeline.Omitted > 0 {
 		timeline := p.report().Timeline
-		p.console.Printf("warning: the timeline holds the first %d events and leaves out %d; record a shorter time", len(timeline.Events), timeline.Omitted)
+		p.console.Warnf("the timeline holds the first %d events and leaves out %d; record a shorter time", len(timeline.Events), timeline.Omitted)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(p.anomalies)) {
 		p.console.Printf("%s", anomaly.Reason(reason).Describe(p.anomalies[reason]))

@@ -79,21 +79,21 @@ func (s *Session) Processes() int {
 	return s.processes
 }
 
-func (s *Session) warn(err error) { s.console.Printf("warning: %v", err) }
+func (s *Session) warn(err error) { s.console.Warnf("%v", err) }
 
 // Serve traces the processes that connect to listener, until StopServing.
 func (s *Session) Serve(listener *net.UnixListener) {
 	s.stopWatching = s.watchExport()
 	s.server = agent.Serve(listener, agent.Options{
 		Open: s.openProcess,
-		Warn: func(message string) { s.console.Printf("warning: %s", message) },
+		Warn: func(message string) { s.console.Warnf("%s", message) },
 	})
 }
 
 // StopServing returns once every process's spans and metrics are queued.
 func (s *Session) StopServing() {
 	if n := s.server.Close(gracePeriod); n > 0 {
-		s.console.Printf("warning: stopped tracing %s that had not ended", console.Plural(n, "program"))
+		s.console.Warnf("stopped tracing %s that had not ended", console.Plural(n, "program"))
 	}
 }
 

@@ -95,7 +95,7 @@ func open(ctx context.Context, config Config, live bool) (*Pipeline, error) {
 	p.warnOfVariables(slices.Concat(config.Warnings, warnings))
 	var err error
 	if p.environment, err = resource.New(ctx, resource.WithFromEnv()); err != nil {
-		p.console.Printf("warning: part of OTEL_RESOURCE_ATTRIBUTES is not key=value, and is left out")
+		p.console.Warnf("part of OTEL_RESOURCE_ATTRIBUTES is not key=value, and is left out")
 	}
 	if err = p.openBackend(ctx); err == nil {
 		err = p.openFiles(ctx)
@@ -109,7 +109,7 @@ func open(ctx context.Context, config Config, live bool) (*Pipeline, error) {
 	if hasTimeline || p.reportText {
 		p.collector = analysis.NewCollector(analysis.Options{Timeline: hasTimeline})
 		p.report = sync.OnceValue(func() *report.Report {
-			return &report.Report{Title: config.Title, Result: p.collector.Result(), Anomalies: p.anomalies}
+			return &report.Report{Title: config.Title, Result: p.collector.Result(), Anomalies: p.anomalies, Warnings: p.console.Warnings()}
 		})
 	}
 	return p, nil
@@ -144,7 +144,7 @@ func outputName(name string) string {
 }
 
 func (p *Pipeline) addExport(ctx context.Context, destination otlp.Destination, e export) {
-	opts := otlp.Options{Limits: p.spanLimits, OnError: func(err error) { p.console.Printf("warning: %v", err) }}
+	opts := otlp.Options{Limits: p.spanLimits, OnError: func(err error) { p.console.Warnf("%v", err) }}
 	if p.live {
 		e.Exporter = otlp.NewLive(destination, opts)
 	} else {

@@ -84,6 +84,9 @@ func (r *Report) pageData() *pageData {
 		ScopeHeading: rankingHeading(r.Ranking),
 		Timeline:     newPageTimeline(r.Timeline),
 	}
+	for _, warning := range r.Warnings {
+		data.Notices = append(data.Notices, safetext.Clean(warning))
+	}
 	for _, d := range r.Devices {
 		data.Devices = append(data.Devices, newPageDevice(r.deviceName(d.DeviceID), d.Model, d.DeviceTotal))
 	}

@@ -20,6 +20,10 @@ type Report struct {
 	Title string // what was traced, such as a file name or a command
 	*analysis.Result
 	Anomalies anomaly.Counts
+
+	// Warnings are those that the command has printed. The outputs that are read apart
+	// from its terminal repeat them.
+	Warnings []string
 }
 
 // notices returns what a reader must know before trusting any output.
