@@ -19,6 +19,7 @@ type Mapper struct {
 	spans      *spanSink
 	metrics    *metricSink // nil without a MeterProvider
 	anomalies  anomaly.Counts
+	emits      bool
 }
 
 // Stats is a mapper's account of its operations:
@@ -49,7 +50,7 @@ func New(emit func(*Span), options ...Option) *Mapper {
 		c.resource = resource.Default()
 	}
 	ids := newIDs(&c)
-	m := &Mapper{anomalies: anomaly.Counts{}}
+	m := &Mapper{anomalies: anomaly.Counts{}, emits: emit != nil}
 	correlation := correlate.Config{
 		IDs: ids, Anomalies: m.anomalies, Resource: c.resource, Parent: c.parent, MaxPending: c.maxPending,
 		HideUnowned: c.hideUnowned, GuessByProcess: c.guessByProcess, NameBareContexts: c.detail == DetailAll,
@@ -103,13 +104,16 @@ func (m *Mapper) flushSinks() {
 // Stats returns the account so far.
 func (m *Mapper) Stats() Stats {
 	counts, outcomes := m.correlator.Counts(), m.spans.outcomes
-	return Stats{
+	stats := Stats{
 		Seen:        counts.Seen,
 		Represented: outcomes.represented,
 		Unsampled:   outcomes.unsampled,
 		Dropped:     counts.Lost + outcomes.dropped,
 		Pending:     counts.Pending,
-		Spans:       m.spans.writer.emitted,
 		Anomalies:   maps.Clone(m.anomalies),
 	}
+	if m.emits {
+		stats.Spans = m.spans.writer.emitted
+	}
+	return stats
 }

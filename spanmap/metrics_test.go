@@ -92,3 +92,30 @@ func TestMetricNamesAreCapped(t *testing.T) {
 		t.Errorf("got %d names, with %d of the first and %d others", len(counts), counts["k0"], counts["other kernels"])
 	}
 }
+
+func TestMetricsGetTheIDOfADeviceThatIsDescribedLate(t *testing.T) {
+	s, collect := meteredScript(t)
+	h := s.thread(1)
+	h.launch(0, "k", us, 2*us)
+	s.deliver(2*sec, 2*sec)
+	s.batch.Devices = []activity.Device{{UUID: "GPU-1"}}
+	h.launch(3*sec, "k", 3*sec+us, 3*sec+6*us)
+	s.end()
+	for name, want := range map[string]string{attr.MetricOpTime: "map[:1000 GPU-1:5000]", attr.MetricScopeTime: "map[:2000 GPU-1:6000]"} {
+		if got := fmt.Sprint(sumsBy(collect(name), attr.HardwareID)); got != want {
+			t.Errorf("%s is %s, want %s", name, got, want)
+		}
+	}
+}
+
+func TestAMapperWithNoEmitStillCounts(t *testing.T) {
+	m := New(nil)
+	m.Add(&activity.Batch{
+		Ops:    []activity.Op{{Start: 1, End: 2}},
+		Losses: []activity.Loss{{Reason: "ring_full", Count: 3, Unit: activity.LostOperations}},
+	})
+	m.Close()
+	if got := m.Stats(); got.Seen != 4 || got.Represented != 1 || got.Dropped != 3 || got.Spans != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
