@@ -85,13 +85,17 @@ func (t *Tracer) start(ctx context.Context, c *config) error {
 	meters := cmp.Or[metric.MeterProvider](c.meters, otel.GetMeterProvider())
 	t.monitor = health.NewMonitor(meters, warn)
 	if timer != nil {
+		if emit == nil {
+			emit = func(*spanmap.Span) {}
+		}
 		t.run(newFallback(timer, emit))
 		return unavailable
 	}
 
 	limits, warnings := envconfig.Read()
-	warnAll(warnings)
-	mapping := append(limits.Options(), spanmap.WithMeterProvider(meters), spanmap.WithResource(c.resource))
+	sampler, samplerWarnings := envconfig.ReadSampler()
+	warnAll(append(warnings, samplerWarnings...))
+	mapping := append(limits.Options(), spanmap.WithSampler(sampler), spanmap.WithMeterProvider(meters), spanmap.WithResource(c.resource))
 	if !c.implicitScopes {
 		mapping = append(mapping, spanmap.WithoutImplicitScopes())
 	}
@@ -102,7 +106,8 @@ func (t *Tracer) start(ctx context.Context, c *config) error {
 	return nil
 }
 
-// startExport sets t.exporter, and returns the function that takes each span.
+// startExport sets t.exporter, and returns the function that takes each span, or nil
+// if none are wanted.
 func (t *Tracer) startExport(c *config) (emit func(*spanmap.Span), err error) {
 	destination := otlp.SDK(c.exporter)
 	if c.exporter == nil {
@@ -110,7 +115,7 @@ func (t *Tracer) startExport(c *config) (emit func(*spanmap.Span), err error) {
 		warnAll(warnings)
 		if !selected { // Metrics go on, and Stats counts no spans.
 			t.exporter = otlp.NewLive(otlp.Nowhere(), otlp.Options{})
-			return func(*spanmap.Span) {}, nil
+			return nil, nil
 		}
 		endpoint, err := otlp.Resolve(otlp.Traces, "")
 		if err != nil {

@@ -31,6 +31,14 @@ func TestVariablesOfTheSpecification(t *testing.T) {
 			t.Errorf("the backend has %+v, and the warnings are %q", got, s.warnings)
 		}
 
+		t.Setenv("OTEL_TRACES_SAMPLER", "always_off")
+		s = start(t, otelgpu.WithImplicitScopes())
+		gpu.Kernel("unowned", microsecond)
+		if got := s.stop(); len(got) != 0 || s.Stats().Operations.Unsampled != 1 {
+			t.Errorf("with a sampler that is off, got %d spans: %+v", len(got), s.Stats())
+		}
+		t.Setenv("OTEL_TRACES_SAMPLER", "")
+
 		t.Setenv("OTEL_TRACES_EXPORTER", "none")
 		if stats := trace(otelgpu.WithSpanExporter(nil)).Stats(); len(backend.Spans()) != 2 || stats.Spans.Made != 0 || stats.Operations.Seen != 1 {
 			t.Errorf("with no exporter, the backend has %d spans: %+v", len(backend.Spans()), stats)

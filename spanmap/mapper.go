@@ -52,7 +52,7 @@ func New(emit func(*Span), options ...Option) *Mapper {
 	ids := newIDs(&c)
 	m := &Mapper{anomalies: anomaly.Counts{}, emits: emit != nil}
 	correlation := correlate.Config{
-		IDs: ids, Anomalies: m.anomalies, Resource: c.resource, Parent: c.parent, MaxPending: c.maxPending,
+		IDs: ids, Anomalies: m.anomalies, Resource: c.resource, Parent: c.parent, Sample: c.sample(), MaxPending: c.maxPending,
 		HideUnowned: c.hideUnowned, GuessByProcess: c.guessByProcess, NameBareContexts: c.detail == DetailAll,
 	}
 	if emit == nil {

@@ -1,11 +1,13 @@
 package spanmap
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
@@ -70,6 +72,7 @@ type config struct {
 	maxPending     int
 	seed           []byte
 	parent         trace.SpanContext
+	sampler        sdktrace.Sampler
 	resource       *resource.Resource
 	meters         metric.MeterProvider
 	hideUnowned    bool
@@ -111,6 +114,24 @@ func WithSeed(seed []byte) Option {
 // trace. Each still has a trace limit of its own.
 func WithParent(parent trace.SpanContext) Option {
 	return option(func(c *config) { c.parent = parent })
+}
+
+// WithSampler lets sampler decide which steps and windows get spans. By default, or if it
+// is nil, all do. A request follows its own context, and a batch those of its members.
+func WithSampler(sampler sdktrace.Sampler) Option {
+	return option(func(c *config) { c.sampler = sampler })
+}
+
+// sample returns the sampler in the form that the correlator takes.
+func (c *config) sample() func(trace.TraceID, string) bool {
+	if c.sampler == nil {
+		return nil
+	}
+	sampler, parent := c.sampler, trace.ContextWithSpanContext(context.Background(), c.parent)
+	return func(id trace.TraceID, name string) bool {
+		parameters := sdktrace.SamplingParameters{ParentContext: parent, TraceID: id, Name: name, Kind: trace.SpanKindInternal}
+		return sampler.ShouldSample(parameters).Decision == sdktrace.RecordAndSample
+	}
 }
 
 // WithResource sets the resource of spans until a scope names another.

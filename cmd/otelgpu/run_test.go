@@ -101,6 +101,7 @@ func TestRunFindsTheOwnerOfWork(t *testing.T) {
 		"TRACEPARENT":      {"TRACEPARENT=" + traceparentOf(7), []string{"kernel a", pushFor(1), "kernel b"}, []string{"request 7 > gpu window > a", "request 1 > b"}, ""},
 		"bad TRACEPARENT":  {"TRACEPARENT=7", []string{"kernel k"}, []string{"gpu window > k"}, "TRACEPARENT is not of the form"},
 		"unsampled parent": {"TRACEPARENT=" + strings.TrimSuffix(traceparentOf(7), "1") + "0", []string{"kernel k"}, nil, "TRACEPARENT is not sampled"},
+		"sampler":          {"OTEL_TRACES_SAMPLER=always_off", []string{"kernel a", pushFor(1), "kernel b"}, []string{"request 1 > b"}, "OTEL_TRACES_SAMPLER did not sample"},
 		"detail variable":  {"OTELGPU_DETAIL=all", []string{"kernel k"}, []string{"gpu window > cudaLaunchKernel > k"}, ""},
 		"CUDA starts inside ranges": {
 			"", []string{pushFor(9), "pop", pushFor(1), "push load", pushFor(2), "kernel a", "pop", "kernel b", "pop", "pop", "kernel c"},

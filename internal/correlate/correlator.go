@@ -44,6 +44,10 @@ type Config struct {
 	// Parent, if valid, is the span under which steps and windows hang.
 	Parent trace.SpanContext
 
+	// Sample, if not nil, decides whether a step or a window is sampled. It is not asked
+	// if Parent is valid and unsampled.
+	Sample func(id trace.TraceID, name string) bool
+
 	// HideUnowned makes windows unsampled.
 	HideUnowned bool
 

@@ -235,6 +235,9 @@ func (set *scopeSet) begin(s *Scope, name *Name) {
 	if name != nil {
 		s.Range.Name = name
 	}
+	if (s.Kind == Step || s.Kind == Window) && s.Sampled && set.config.Sample != nil {
+		s.Sampled = set.config.Sample(s.TraceID, s.Range.Name.Text)
+	}
 	s.Root = s.Parent
 	if s.Range.Name != nil {
 		s.Root = set.config.IDs.NewSpan()

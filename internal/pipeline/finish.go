@@ -94,8 +94,11 @@ func (p *Pipeline) finish(ctx, backendCtx context.Context) error {
 	defer p.mu.Unlock()
 	p.console.EndProgress()
 	if p.unsampled > 0 {
-		p.console.Notef("left out %d of %s, launched in ranges whose traceparent is not sampled; sample those requests to see them",
-			p.unsampled, console.Plural(p.operations, "GPU operation"))
+		why := "launched in ranges whose traceparent is not sampled; sample those requests to see them"
+		if p.sampler != nil {
+			why = "whose traces their traceparent or OTEL_TRACES_SAMPLER did not sample"
+		}
+		p.console.Notef("left out %d of %s, %s", p.unsampled, console.Plural(p.operations, "GPU operation"), why)
 	}
 
 	// No file takes its name before all that can fail has been tried.

@@ -19,6 +19,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/live/agent"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlpmetrics"
+	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
 	"github.com/otelgpu/go-otelgpu/internal/pipeline/health"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -60,6 +61,11 @@ func OpenSession(ctx context.Context, config Config) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{Pipeline: p}
+	if len(p.exports) > 0 { // A report alone shows all work, whatever sampler the shell names.
+		var warnings []error
+		p.sampler, warnings = envconfig.ReadSampler()
+		p.warnOfVariables(warnings)
+	}
 	s.warner = health.NewMonitor(noop.NewMeterProvider(), s.warn)
 	endpoint, err := p.endpoint(otlp.Metrics)
 	if endpoint != nil {
@@ -188,7 +194,7 @@ func (s *Session) openProcess(process agent.Process) agent.Sink {
 	// What a process says of itself wins over our own environment.
 	res := liveResource(slices.Concat(s.Resource(process.Executable).Attributes(), process.Attributes)...)
 	provider, stopMeters := s.meters(res)
-	options := []spanmap.Option{spanmap.WithParent(process.Parent), spanmap.WithRateLimit(s.config.Limits.RateLimit)}
+	options := []spanmap.Option{spanmap.WithParent(process.Parent), spanmap.WithSampler(s.sampler), spanmap.WithRateLimit(s.config.Limits.RateLimit)}
 	if s.metrics != nil {
 		options = append(options, spanmap.WithMeterProvider(provider))
 	}

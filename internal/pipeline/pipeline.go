@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
@@ -56,6 +57,7 @@ type Pipeline struct {
 	live bool
 
 	environment *resource.Resource // from OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES
+	sampler     sdktrace.Sampler   // nil unless a Session has read one
 	spanLimits  *otlp.Limits
 	warned      map[string]bool // the warnings of variables, each of which is given once
 
