@@ -1,6 +1,7 @@
 package spanmap
 
 import (
+	"math"
 	"slices"
 
 	"go.opentelemetry.io/otel/trace"
@@ -205,6 +206,9 @@ func (t *tree) rank(ranking []ranked, weights []nodeWeight) []ranked {
 			w.deviceTime += n.total
 		}
 		w.weight = max(w.weight, w.deviceTime, n.total)
+		if n.failure != 0 { // A failure matters however brief it was, and so do the ranges around it.
+			w.weight = math.MaxInt64
+		}
 		parent := &weights[n.parent]
 		parent.deviceTime += w.deviceTime
 		parent.weight = max(parent.weight, w.weight)

@@ -54,10 +54,14 @@ type group struct {
 	stream                   uint32
 	manyDevices, manyStreams bool
 	method                   correlate.Method // the least certain
+	failure                  uint32           // the status of calls that failed, which all have the same
 }
 
 func (g *group) add(it *item) {
 	g.include(it.Device, it.Stream, it.Method)
+	if isFailure(it.status) {
+		g.failure = it.status
+	}
 	g.count++
 	g.total += it.duration()
 	g.longest = max(g.longest, it.duration())
@@ -71,6 +75,7 @@ func (g *group) merge(other *group) {
 	}
 	g.include(other.device, other.stream, other.method)
 	g.manyDevices, g.manyStreams = g.manyDevices || other.manyDevices, g.manyStreams || other.manyStreams
+	g.failure = max(g.failure, other.failure)
 	g.count += other.count
 	g.total += other.total
 	g.longest = max(g.longest, other.longest)

@@ -9,8 +9,8 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
-// slowCall is the length from which DetailAuto shows a call. A slow cudaMalloc or
-// module load is often what explains idle time.
+// slowCall is the length from which DetailAuto shows a call that succeeded. A slow
+// cudaMalloc or module load is often what explains idle time.
 const slowCall = int64(time.Millisecond)
 
 // A spanSink turns a correlator's records into spans. At DetailAll it writes each record
@@ -21,11 +21,12 @@ type spanSink struct {
 	hideUnowned bool
 	anomalies   anomaly.Counts
 
-	writer  *writer
-	trees   treeSet
-	budget  *budget
-	rollups rollupSet
-	folder  folder
+	writer   *writer
+	trees    treeSet
+	budget   *budget
+	rollups  rollupSet
+	folder   folder
+	failures failureNames
 
 	outcomes     outcomes
 	item         item // reused for each record
@@ -41,6 +42,7 @@ func newSpanSink(c *config, ids *correlate.IDs, anomalies anomaly.Counts, emit f
 	return &spanSink{
 		detail: c.detail, hideUnowned: c.hideUnowned, anomalies: anomalies,
 		writer: w, trees: newTreeSet(c.traceLimit), budget: newBudget(c, &w.emitted), rollups: rollupSet{writer: w},
+		failures: newFailureNames(),
 	}
 }
 
@@ -100,13 +102,17 @@ func (k *spanSink) Operation(op *correlate.Operation) {
 }
 
 func (k *spanSink) Call(c *correlate.Call) {
-	if !k.keepsDetail(c.Owner) || k.detail == DetailAuto && (c.End-c.Start < slowCall || c.CallerID.IsValid()) {
+	failed := isFailure(c.Status)
+	if !k.keepsDetail(c.Owner) || k.detail == DetailAuto && (c.End-c.Start < slowCall && !failed || c.CallerID.IsValid()) {
 		return
 	}
 	it := &k.item
 	*it = item{}
 	it.Name, it.start, it.end, it.stack = c.Name, c.Start, c.End, c.Owner.Stack
 	it.id, it.parent, it.correlation, it.thread, it.status = c.ID, c.CallerID, c.Correlation, c.Thread, c.Status
+	if failed {
+		it.Name = k.failures.of(c)
+	}
 	k.keep(c.Owner, it)
 }
 

@@ -42,7 +42,7 @@ func (w *writer) begin(to *correlate.Destination, id, parent trace.SpanID, name 
 	s.Resource, s.TraceID, s.TraceState = to.Resource, to.TraceID, to.TraceState
 	s.SpanID, s.ParentID, s.Name = id, parent, name
 	s.Start, s.End = start+to.WallOffset, end+to.WallOffset
-	s.Links, s.Essential = s.Links[:0], false
+	s.Links, s.Failure, s.Essential = s.Links[:0], "", false
 }
 
 func (w *writer) add(attributes ...attribute.KeyValue) {
@@ -78,6 +78,9 @@ func (w *writer) buildItem(to *correlate.Destination, it *item, parent trace.Spa
 		list = spanattr.IntIfSet(list, attr.OpBytes, int64(it.bytes))
 	}
 	w.span.Common, w.span.Attributes = slices.Clip(common), append(list, it.attributes...)
+	if it.status != 0 {
+		w.markFailure(it.status)
+	}
 }
 
 // buildGroup builds a folded span, which runs from its first item's start to its last one's end.
@@ -86,6 +89,8 @@ func (w *writer) buildGroup(to *correlate.Destination, id, parent trace.SpanID, 
 	w.span.Attributes = spanattr.Name(w.span.Attributes, name)
 	if !name.Kind.IsOp() {
 		w.add(attr.FoldCount.Int64(g.count), attr.FoldDuration.Int64(g.total), attr.FoldMaxDuration.Int64(g.longest))
+		w.span.Attributes = spanattr.IntIfSet(w.span.Attributes, attr.CallStatus, int64(g.failure))
+		w.markFailure(g.failure)
 		return
 	}
 	w.add(attr.OpCount.Int64(g.count), attr.OpDuration.Int64(g.total), attr.OpMaxDuration.Int64(g.longest),

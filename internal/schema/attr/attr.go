@@ -80,6 +80,7 @@ const (
 	CollectiveCommunicator attribute.Key = "gpu.collective.communicator"
 	CollectiveBytes        attribute.Key = "gpu.collective.bytes"
 	CallStatus             attribute.Key = "gpu.call.status"
+	ErrorType              attribute.Key = "error.type"
 	FoldCount              attribute.Key = "gpu.fold.count"
 	FoldDuration           attribute.Key = "gpu.fold.duration_ns"
 	FoldMaxDuration        attribute.Key = "gpu.fold.max_duration_ns"
