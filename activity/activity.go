@@ -100,6 +100,7 @@ type Op struct {
 	Kind      OpKind
 	Direction Direction // of a Memcpy
 	Pageable  bool      // a Memcpy's host memory was not pinned, which makes it slow
+	Migration bool      // a Memcpy of unified memory that the driver made by itself, with no launch
 	Registers uint16    // per thread of a Kernel
 
 	Device      uint32

@@ -32,6 +32,7 @@ type Collector struct {
 	mu       sync.Mutex
 	totals   *totalsBuilder
 	timeline *timelineBuilder // nil unless asked for
+	sources  []source
 }
 
 // A Result is a snapshot of a collector. Later records do not change it.
@@ -57,6 +58,7 @@ func (c *Collector) Result() *Result {
 	if c.timeline != nil {
 		r.Timeline = c.timeline.build()
 	}
+	r.qualify(c.sources)
 	return r
 }
 

@@ -16,6 +16,10 @@ type Process struct {
 
 	PID, Rank       int64
 	HasPID, HasRank bool
+
+	// Qualifier tells it from other processes of the same rank, or of the same name and
+	// pid. It is a part of the path of its recording, and empty if there are none such.
+	Qualifier string
 }
 
 func processOf(res *resource.Resource) Process {
@@ -24,7 +28,7 @@ func processOf(res *resource.Resource) Process {
 	service, _ := set.Value("service.name")
 	pid, hasPID := set.Value(attr.ProcessID)
 	rank, hasRank := set.Value(attr.Rank)
-	p := Process{res, cmp.Or(executable.AsString(), service.AsString()), pid.AsInt64(), rank.AsInt64(), hasPID, hasRank}
+	p := Process{res, cmp.Or(executable.AsString(), service.AsString()), pid.AsInt64(), rank.AsInt64(), hasPID, hasRank, ""}
 	if strings.HasPrefix(p.Name, "unknown_service") {
 		p.Name = ""
 	}

@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 const maxRanked = 50
@@ -29,6 +30,8 @@ type Scope struct {
 	ID         SummaryID
 	Kind       correlate.ScopeKind
 	Name       string // empty if the program gave it none
+	Step       int64  // its number, if HasStep
+	HasStep    bool
 	TraceID    trace.TraceID
 	Device     DeviceID
 	Start      int64
@@ -77,6 +80,11 @@ func (b *rankingBuilder) add(s *correlate.Scope, summary *correlate.Summary) {
 	added.Device = DeviceID{processOf(s.Resource), summary.Device.ID}
 	if s.HasName() {
 		added.Name = correlate.CleanText(s.Range.Name.Text, correlate.MaxShortNameBytes)
+	}
+	for _, a := range s.Range.Attributes {
+		if a.Key == attr.Step {
+			added.Step, added.HasStep = a.Value.AsInt64(), true
+		}
 	}
 	r.Scopes = slices.Insert(r.Scopes, at, added)
 	r.Scopes, r.Rest = r.Top(maxRanked)

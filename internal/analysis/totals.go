@@ -90,6 +90,7 @@ type TransferKind struct {
 	Memset    bool
 	Direction activity.Direction
 	Pageable  bool
+	Migration bool
 }
 
 // A Transfer adds up the transfers of one kind.
@@ -211,7 +212,7 @@ func (b *totalsBuilder) addOperation(op *correlate.Operation) {
 	b.deviceTotal(op.Owner.Scope, op.Device, one.Time).Operations++
 	switch name := op.Name; name.Kind {
 	case correlate.KindMemcpy:
-		b.addTransfer(TransferKind{Direction: name.Direction, Pageable: op.Pageable}, one)
+		b.addTransfer(TransferKind{Direction: name.Direction, Pageable: op.Pageable, Migration: name.Migration}, one)
 	case correlate.KindMemset:
 		b.addTransfer(TransferKind{Memset: true}, one)
 	default:
@@ -257,7 +258,7 @@ func (b *totalsBuilder) build() Totals {
 	}
 	slices.SortFunc(t.Transfers, func(a, b Transfer) int {
 		return cmp.Or(cmp.Compare(b.Time, a.Time), compareBools(a.Memset, b.Memset),
-			cmp.Compare(a.Direction, b.Direction), compareBools(a.Pageable, b.Pageable))
+			cmp.Compare(a.Direction, b.Direction), compareBools(a.Pageable, b.Pageable), compareBools(a.Migration, b.Migration))
 	})
 
 	for _, e := range b.devices.Entries() {

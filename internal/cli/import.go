@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"path/filepath"
 	"slices"
 	"time"
@@ -187,8 +188,9 @@ func (im *importer) replay(ctx context.Context, found foundRecording) {
 		}
 		im.oldest = max(im.oldest, time.Since(time.Unix(0, process.Last+im.shift)))
 
-		consumer := im.pipeline.NewConsumer(im.pipeline.Resource(found.Service, process.Attributes...),
-			spanmap.WithSeed(process.Fingerprint[:]), spanmap.WithParent(im.parent))
+		res := im.pipeline.Resource(found.Service, process.Attributes...)
+		im.pipeline.SetSource(res, path.Join(found.from.path, found.from.member))
+		consumer := im.pipeline.NewConsumer(res, spanmap.WithSeed(process.Fingerprint[:]), spanmap.WithParent(im.parent))
 		for batch, done := range process.Batches() {
 			if im.stopped(ctx) {
 				return

@@ -121,6 +121,32 @@ func TestEventsUnderOtherIDsCountOnce(t *testing.T) {
 	}
 }
 
+func TestPageMigrationsAreNamedAndNeedNoLaunch(t *testing.T) {
+	export := nsystest.Database(t, nsystest.Export)
+	text := execute(t, bytes.NewReader(export), "import", "-").want(t, statusDone).stdout
+	if !strings.Contains(text, "Host to device, page migration") || strings.Contains(text, "no_launch") {
+		t.Errorf("the report is:\n%s", text)
+	}
+	if !slices.ContainsFunc(importToFile(t, bytes.NewReader(export), "-").spans(t), func(s otlptest.Span) bool { return s.Name == "Page migration HtoD" }) {
+		t.Error("no span is named as a page migration")
+	}
+}
+
+func TestRecordingsAndStepsWithOneNameCanBeToldApart(t *testing.T) {
+	const step = "step[DECODE bs=16]"
+	trace := bytes.Replace(smallTrace(t, 0), []byte("ProfilerStep#0"), []byte(step), 1)
+	folder := t.TempDir()
+	writeFile(t, folder, "early/rank0.json", trace)
+	writeFile(t, folder, "late/rank0.json", bytes.Replace(trace, []byte("1767225600000000000"), []byte("1767225660000000000"), 1))
+	writeFile(t, folder, "late/rank1.json", smallTrace(t, 1))
+	text := execute(t, nil, "import", folder).want(t, statusDone).stdout
+	for _, want := range []string{"#0 " + step + " rank 0 (early)", "#0 " + step + " rank 0 (late)", " ProfilerStep#0 rank 1 · GPU 0"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
 func TestStepFlag(t *testing.T) {
 	roots := func(r result) (names []string) {
 		for _, span := range r.spans(t) {

@@ -47,6 +47,7 @@ type Name struct {
 	Serial     uint32 // differs from that of every Name and Stack made in the last hours
 	Kind       Kind
 	Direction  activity.Direction // of a copy
+	Migration  bool               // the copy is a page migration
 	Collective bool               // it is a kernel of NCCL or RCCL
 
 	Text   string // of a kernel, without parameters or template arguments
@@ -114,8 +115,8 @@ type names struct {
 	ranges         bounded.Cache[rangeName, Name]
 	stacks         bounded.Cache[stackKey, Stack]
 
-	copies        [activity.PeerToPeer + 1]*Name
-	memset, graph *Name
+	copies, migrations [activity.PeerToPeer + 1]*Name
+	memset, graph      *Name
 }
 
 func newNames() *names {
@@ -132,16 +133,24 @@ func newNames() *names {
 		n.copies[d] = NewName(KindMemcpy, "Memcpy "+d.String())
 		n.copies[d].Direction = d
 	}
+	for d, plain := range n.copies {
+		n.migrations[d] = NewName(KindMemcpy, strings.Replace(plain.Text, "Memcpy", "Page migration", 1))
+		n.migrations[d].Direction, n.migrations[d].Migration = plain.Direction, true
+	}
 	return n
 }
 
 func (n *names) ofOp(op *activity.Op) *Name {
 	switch op.Kind {
 	case activity.Memcpy:
-		if int(op.Direction) < len(n.copies) {
-			return n.copies[op.Direction]
+		byDirection := &n.copies
+		if op.Migration {
+			byDirection = &n.migrations
 		}
-		return n.copies[activity.UnknownDirection]
+		if int(op.Direction) < len(byDirection) {
+			return byDirection[op.Direction]
+		}
+		return byDirection[activity.UnknownDirection]
 	case activity.Memset:
 		return n.memset
 	case activity.Graph:

@@ -108,7 +108,7 @@ func (c *Correlator) placeOp(op *activity.Op, l *launch, callID trace.SpanID) {
 		if op.Start < l.call.Start {
 			c.config.Anomalies.Add(anomaly.BeforeLaunch, 1)
 		}
-	} else if owner.Method == NoMethod {
+	} else if owner.Method == NoMethod && !op.Migration {
 		c.config.Anomalies.Add(anomaly.NoLaunch, 1)
 	}
 	behindSweep := op.Start < c.sweeper.swept

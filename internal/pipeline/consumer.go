@@ -23,6 +23,13 @@ func (p *Pipeline) Resource(service string, attributes ...attribute.KeyValue) *r
 		[]attribute.KeyValue{attribute.String("service.name", service)}, attributes, p.environment.Attributes())...)
 }
 
+// SetSource tells the reports which file a process was read from.
+func (p *Pipeline) SetSource(res *resource.Resource, path string) {
+	if p.collector != nil {
+		p.collector.SetSource(res, path)
+	}
+}
+
 // NewConsumer returns the consumer of a new process.
 func (p *Pipeline) NewConsumer(res *resource.Resource, options ...spanmap.Option) *Consumer {
 	options = append(slices.Clip(options),

@@ -156,7 +156,8 @@ func (c *chromeWriter) writeProcess(p *analysis.ProcessTimeline) {
 		}
 		for n, events := range nestedRows(c.Timeline, track) {
 			name := trackName(track.TrackID)
-			if n > 0 || track.Kind == analysis.SummaryTrack {
+			// Perfetto takes an id that is not a uint32 for the main thread. The track's name keeps the real one.
+			if n > 0 || track.Kind == analysis.SummaryTrack || track.ID != int64(uint32(track.ID)) {
 				spareTID++
 				at.TID = spareTID
 			}

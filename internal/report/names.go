@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
@@ -15,9 +16,12 @@ func processName(p analysis.Process) string {
 	name := cmp.Or(p.Name, "process")
 	switch {
 	case p.HasRank:
-		return fmt.Sprintf("rank %d", p.Rank)
+		name = fmt.Sprintf("rank %d", p.Rank)
 	case p.HasPID:
-		return fmt.Sprintf("%s %d", name, p.PID)
+		name = fmt.Sprintf("%s %d", name, p.PID)
+	}
+	if p.Qualifier != "" {
+		name += " (" + p.Qualifier + ")"
 	}
 	return name
 }
@@ -49,13 +53,23 @@ func transferName(t analysis.TransferKind) string {
 		return "Memset"
 	}
 	name := cmp.Or(directionNames[t.Direction], "Other copies")
+	if t.Migration {
+		return name + ", page migration"
+	}
 	if t.Pageable {
 		return name + ", pageable"
 	}
 	return name
 }
 
-func scopeName(s analysis.Scope) string { return cmp.Or(s.Name, spanattr.KindOf(s.Kind)) }
+// scopeName puts a step's number first if its name lacks that, since many may share the name.
+func scopeName(s analysis.Scope) string {
+	name := cmp.Or(s.Name, spanattr.KindOf(s.Kind))
+	if s.HasStep && !strings.HasPrefix(name, "ProfilerStep#") && !strings.HasSuffix(name, fmt.Sprint(" ", s.Step)) {
+		return fmt.Sprintf("#%d %s", s.Step, name)
+	}
+	return name
+}
 
 func rankingHeading(r analysis.Ranking) string {
 	switch {

@@ -117,31 +117,16 @@ func (t *terminal) table(header []string, rows [][]cell) {
 		t.alignRight(styled(faint, header[i+1]), width)
 	}
 	t.line()
-	for _, row := range rows {
+	names := fitNames(rows, room)
+	for n, row := range rows {
 		t.write(piece{indent, plain})
-		left := room
-		for _, p := range row[0] {
-			p.text = shorten(p.text, left)
-			left -= safetext.Width(p.text)
-			t.write(p)
-		}
-		t.WriteString(strings.Repeat(" ", left))
+		t.write(names[n]...)
+		t.WriteString(strings.Repeat(" ", room-names[n].width()))
 		for i, width := range widths[1:] {
 			t.alignRight(row[i+1], width)
 		}
 		t.line()
 	}
-}
-
-// shorten gives up a name's namespaces before its end, which says more.
-func shorten(name string, columns int) string {
-	name = safetext.Clean(name)
-	for rest, found := name, true; found && safetext.Width(name) > columns; {
-		if _, rest, found = strings.Cut(rest, "::"); found {
-			name = "…::" + rest
-		}
-	}
-	return safetext.Cut(name, columns)
 }
 
 func (t *terminal) alignRight(c cell, width int) {

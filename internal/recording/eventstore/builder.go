@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// EarliestDate separates Unix times from offsets: it is in 1973, and further
-	// from zero than any uptime.
+	// EarliestDate is the time below which times are offsets, not Unix times. It
+	// is in 1973, which is further from zero than any machine's uptime.
 	EarliestDate = 1e17
 
 	// DefaultOrigin is the start of 2000 in UTC. A recording with no date is put

@@ -39,7 +39,8 @@ var ErrDamaged = errors.New("damaged")
 // ErrNameSize refuses a name longer than MaxName.
 var ErrNameSize = fmt.Errorf("%w: a name is longer than %d MiB", ErrLimit, MaxName>>20)
 
-// A ForeignError says what a file is, when it is no recording at all.
+// A ForeignError refuses a file that is sound, but is not a recording in a format that can
+// be read. A search of a folder skips such a file, and does not fail.
 type ForeignError string
 
 func (e ForeignError) Error() string { return string(e) }
@@ -186,6 +187,7 @@ type OpInfo struct {
 	Kind         activity.OpKind
 	Direction    activity.Direction
 	Pageable     bool
+	Migration    bool
 }
 
 var callSuffix = regexp.MustCompile(`(_v\d+|_ptsz|_ptds)+$`)

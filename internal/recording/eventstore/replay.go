@@ -37,7 +37,8 @@ func (p *Process) Batches() iter.Seq2[*activity.Batch, float64] {
 	}
 }
 
-// A replay holds what is still to be delivered.
+// A replay holds the events that are still to be delivered. Each list is sorted, and
+// delivering an event takes it off the front.
 type replay struct {
 	Events
 	tables *Tables
@@ -98,7 +99,7 @@ func (r *replay) op(from *Op) activity.Op {
 		Start: from.Start, End: from.End, Correlation: from.Correlation, Name: r.tables.Lookup(from.Name),
 		Kind: info.Kind, Device: info.Device, Stream: info.Stream, GraphID: info.GraphID,
 		Grid: info.Grid, Block: info.Block, Registers: info.Registers, SharedMemory: info.SharedMemory,
-		Bytes: info.Bytes, Direction: info.Direction, Pageable: info.Pageable,
+		Bytes: info.Bytes, Direction: info.Direction, Pageable: info.Pageable, Migration: info.Migration,
 		Attributes: r.tables.sets.values[info.Attributes],
 	}
 	if op.Start == noTime {

@@ -90,5 +90,8 @@ func (t *Tables) OpInfo(info OpInfo) OpInfoID {
 	if info.Pageable {
 		hash++
 	}
+	if info.Migration {
+		hash += 2
+	}
 	return OpInfoID(t.opInfos.intern(info, hash, equal))
 }

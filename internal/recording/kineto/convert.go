@@ -45,7 +45,7 @@ func newConverter(in *buffer) *converter {
 	return &converter{
 		out: eventstore.NewBuilder(), in: in,
 		owners:            owners{callOrder: map[int64][]uint32{}},
-		pairs:             pairs{open: map[[2]int64][]begun{}},
+		pairs:             pairs{open: map[[2]int64][]openEvent{}},
 		unknownCategories: map[string]bool{},
 		processKeys:       map[string]int64{},
 		names:             map[string]*name{},
@@ -210,7 +210,8 @@ func (c *converter) opInfo(e *event, kind category, name *name) eventstore.OpInf
 		}
 	case memcpy:
 		s.Kind, s.Bytes = activity.Memcpy, uint64(max(0, integer(e.bytes)))
-		s.Direction, s.Pageable = direction(name.text), isPageable(name.text)
+		route, migration := strings.CutPrefix(name.text, "Page migration ") // as --chrome writes it
+		s.Direction, s.Pageable, s.Migration = direction(route), isPageable(route), migration
 	case memset:
 		s.Kind, s.Bytes = activity.Memset, uint64(max(0, integer(e.bytes)))
 	default:

@@ -117,7 +117,7 @@ func word(key attribute.Key, text []byte) attribute.KeyValue {
 	return key.String(label(text))
 }
 
-// label decodes a value that has no reason to be long.
+// label decodes a value that should be short, and cuts it if it is not.
 func label(text []byte) string {
 	const maxLabel = 256
 	return unescaped(text[:min(len(text), maxLabel)])

@@ -10,11 +10,11 @@ import (
 
 // pairs joins the B and E events into which some tools split an interval.
 type pairs struct {
-	open map[[2]int64][]begun // by pid and tid, the latest last
+	open map[[2]int64][]openEvent // by pid and tid, the latest last
 }
 
-// A begun event is kept as text, and parsed again when it ends.
-type begun struct {
+// An openEvent is a B event. It is kept as text, and parsed again when it ends.
+type openEvent struct {
 	text     []byte
 	name     string
 	order    uint32
@@ -26,7 +26,7 @@ func (e *event) track() [2]int64 { return [2]int64{identifier(e.pid), identifier
 
 func (c *converter) begin(e *event, text []byte, repaired bool) {
 	track := e.track()
-	c.open[track] = append(c.open[track], begun{bytes.Clone(text), string(e.name), c.seen, repaired, c.in.position(len(text))})
+	c.open[track] = append(c.open[track], openEvent{bytes.Clone(text), string(e.name), c.seen, repaired, c.in.position(len(text))})
 }
 
 // end closes the latest open event, or if it gives a name, the latest of that name:
@@ -56,7 +56,7 @@ func (c *converter) end(e *event) {
 }
 
 // complete reads the B event over e, so that the args of both count.
-func (c *converter) complete(b begun, e *event, end int64) {
+func (c *converter) complete(b openEvent, e *event, end int64) {
 	e.ts = nil
 	e.parse(&scanner{data: b.text, repair: b.repaired})
 	kind := e.category()
@@ -74,11 +74,11 @@ func (c *converter) complete(b begun, e *event, end int64) {
 }
 
 func (c *converter) closePairs() {
-	var left []begun
+	var left []openEvent
 	for _, stack := range c.open {
 		left = append(left, stack...)
 	}
-	slices.SortFunc(left, func(a, b begun) int { return cmp.Compare(a.order, b.order) })
+	slices.SortFunc(left, func(a, b openEvent) int { return cmp.Compare(a.order, b.order) })
 	for _, b := range left {
 		c.complete(b, new(event), eventstore.Unclosed)
 	}

@@ -32,7 +32,7 @@ func TestMergedRanks(t *testing.T) {
 			calls = append(calls, eventOn(pids[i], 1, "cuda_runtime", "launch", 1, `"correlation": 1`))
 			kernels = append(kernels, eventOn(pids[i+1], 7, "kernel", fmt.Sprint("k", i/2), 2, `"correlation": 1, "device": 0`))
 		}
-		events := append(kernels, calls...)
+		events := slices.Concat(kernels, calls)
 		if !strings.Contains(pids[0], "TP") { // with no label, only their order pairs them
 			events = []string{kernels[0], calls[0], kernels[1], calls[1]}
 		}

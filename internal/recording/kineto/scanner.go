@@ -24,9 +24,9 @@ var (
 // A scanner walks JSON in memory without allocating. No JSON library will do,
 // since PyTorch does not escape the names that it writes.
 //
-// It reads all valid JSON as such, and lets pass what costs nothing: stray commas,
-// missing values, bare words such as inf, and any bytes within a string. After an
-// error every method does nothing, so callers check err once, at the end.
+// It reads all valid JSON as such. It also accepts the mistakes that leave no doubt about
+// the meaning: stray commas, missing values, bare words such as inf, and any bytes within a
+// string. After an error every method does nothing, so callers check err once, at the end.
 type scanner struct {
 	data  []byte
 	pos   int

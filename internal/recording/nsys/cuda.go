@@ -77,10 +77,14 @@ const (
 )
 
 func (r *reader) readMemcpy(row row) {
+	const firstMigration, lastMigration = 11, 13
+	kind := row.int("copyKind")
+	migration := firstMigration <= kind && kind <= lastMigration
 	pageable := func(column string) bool { return row.has(column) && row.int(column) == pageableMemory }
 	r.addOp(row, 0, eventstore.OpInfo{
 		Kind: activity.Memcpy, Bytes: uint64(max(0, row.int("bytes"))),
-		Direction: directions[row.int("copyKind")], Pageable: pageable("srcKind") || pageable("dstKind"),
+		Direction: directions[kind], Migration: migration,
+		Pageable: !migration && (pageable("srcKind") || pageable("dstKind")),
 	})
 }
 

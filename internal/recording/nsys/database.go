@@ -110,7 +110,7 @@ func (db *database) each(table string, visit func(row) error) (rows int, err err
 	if !db.tables[table] {
 		return 0, nil
 	}
-	// table_info leaves out generated columns, which are code too.
+	// table_info leaves out generated columns. Reading one would run SQL from the file.
 	columns := map[string]int{}
 	var quoted []string
 	err = db.query("PRAGMA table_info("+sqlite3.QuoteIdentifier(table)+")", func(r *sqlite3.Stmt) error {

@@ -192,7 +192,7 @@ func (r *reader) text(s string) eventstore.Text {
 	return text
 }
 
-// name counts the current row if the name that it bears was repaired.
+// name returns text, and counts the current row as flawed if the text had to be repaired.
 func (r *reader) name(text eventstore.Text) eventstore.Text {
 	if r.invalid[text] {
 		r.flawed.Add(r.at)

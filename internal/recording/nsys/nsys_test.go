@@ -52,7 +52,7 @@ func TestWhatCarriesOver(t *testing.T) {
 		"kernel 1 110-120 on 0/7 add graph=9",
 		"memset 1 120-125 on 0/7 bytes=32",
 		"memcpy 3 130-140 on 0/7 bytes=64 direction=DtoH pageable=true",
-		"memcpy 0 150-160 on 0/8 bytes=4096 direction=HtoD",
+		"memcpy 0 150-160 on 0/8 bytes=4096 direction=HtoD migration=true",
 		"allocation 256 at 42 on 0 call=2",
 		"allocation -256 at 90 on 0",
 

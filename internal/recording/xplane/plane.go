@@ -209,7 +209,7 @@ func (p *plane) text(name *eventName) eventstore.Text {
 	return name.text
 }
 
-// label decodes a name that has no reason to be long.
+// label decodes a name that should be short, and cuts it if it is not.
 func label(text []byte) string {
 	const maxLabel = 256
 	return strings.ToValidUTF8(string(text[:min(len(text), maxLabel)]), "\uFFFD")

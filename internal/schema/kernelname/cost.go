@@ -16,7 +16,7 @@ import (
 // kernels use, and refuses the rest.
 
 const (
-	maxWork  = 1 << 18 // syntax nodes visited, which take some 30 MB and 50 ms at worst
+	maxWork  = 1 << 18 // syntax nodes that the demangler may visit; real kernels need far fewer
 	maxDepth = 200
 )
 

@@ -91,7 +91,7 @@ func wrappedName(short, full string) string {
 	for arguments != "" {
 		var argument string
 		argument, arguments = cutArgument(arguments)
-		if name := bareName(argument); name != "" && !strings.Contains(digits+"-", name[:1]) {
+		if name := bareName(argument); name != "" && strings.IndexByte(digits+"-", name[0]) < 0 {
 			if strings.Contains(name, "enable_sm") {
 				// vLLM and FlashAttention add a second wrapper, such as enable_sm90_or_later.
 				_, arguments, _ = strings.Cut(argument, "<")

@@ -82,7 +82,7 @@ func Lines(tb testing.TB, rec *eventstore.Recording, origin int64) []string {
 			add(op.Attributes, "%v %d %d-%d on %d/%d %s", op.Kind, op.Correlation, op.Start-origin, op.End-origin, op.Device, op.Stream, strings.Join([]string{
 				op.Name, unlessZero("grid", op.Grid), unlessZero("block", op.Block), unlessZero("registers", op.Registers),
 				unlessZero("shared", op.SharedMemory), unlessZero("bytes", op.Bytes), unlessZero("direction", op.Direction),
-				unlessZero("pageable", op.Pageable), unlessZero("graph", op.GraphID),
+				unlessZero("pageable", op.Pageable), unlessZero("migration", op.Migration), unlessZero("graph", op.GraphID),
 			}, " "))
 		}
 		for _, a := range all.Allocations {
