@@ -18,6 +18,9 @@ const (
 	// From each half of a longer window, so many of the heaviest tenants become blockers.
 	// A summary shows three, and one more may be its own tenant.
 	leadersPerHalf = 4
+
+	// A leader is minor if it has less than one part in this many of a half with many tenants.
+	minorShare = 256
 )
 
 // A runLog lists, in order of time, which tenants ran in the way of some stalls. A
@@ -127,6 +130,7 @@ type logReader struct {
 
 	// The state of the current scan.
 	scan     int
+	tenants  int
 	occupied int64
 	leaders  []int32 // the tenants that ran longest, longest first
 }
@@ -204,12 +208,12 @@ func (r *logReader) readAll() {
 		for _, h := range log.pending {
 			if h.first != scanning.first || h.step != scanning.step {
 				scanning = halfWindow{first: h.first, step: h.step}
-				r.scan, r.occupied, r.leaders = r.scan+1, 0, r.leaders[:0]
+				r.scan, r.tenants, r.occupied, r.leaders = r.scan+1, 0, 0, r.leaders[:0]
 			}
 			for ; scanning.length < h.length; scanning.length++ {
 				r.add(&log.entries[h.first+h.step*scanning.length])
 			}
-			r.charge(h.summary, log.entries[h.first].tenantIndex, log.entries[h.first+h.step*(h.length-1)].tenantIndex)
+			r.charge(log, h)
 		}
 		log.pending = bounded.Emptied(log.pending)
 	}
@@ -223,6 +227,7 @@ func (r *logReader) add(e *logEntry) {
 	total := &r.totals[e.tenantIndex]
 	if total.scan != r.scan {
 		*total = tenantTotal{scan: r.scan}
+		r.tenants++
 	}
 	total.merge(&e.firstRun)
 	total.ran += e.ran
@@ -249,18 +254,30 @@ func (t *tenantTotal) outranks(other *tenantTotal) bool {
 	return t.ran > other.ran || t.ran == other.ran && t.at < other.at
 }
 
-// charge gives a summary what the scan has found so far. The tenants at the two ends are
-// blockers even if they are no leaders, since their turn may go on in the next window.
-func (r *logReader) charge(s *Summary, firstTenant, lastTenant int32) {
+// charge gives the summary of a half what the scan has found so far.
+func (r *logReader) charge(log *runLog, h halfWindow) {
+	s := h.summary
 	own := r.indexOf(s)
 	s.addBlocked(r.occupied)
 	if total := &r.totals[own]; total.scan == r.scan {
 		s.addBlocked(-total.alone)
 	}
+
+	// A tenant whose turn goes on past an end of the half is a blocker even if it is no
+	// leader, so that the parts of its turn add up.
 	var buffer [leadersPerHalf + 2]int32
-	blockers := append(buffer[:0], r.leaders...)
-	for _, index := range [...]int32{firstTenant, lastTenant} {
-		if !slices.Contains(blockers, index) {
+	blockers := buffer[:0]
+	for _, end := range [...][2]int32{{h.first, -h.step}, {h.first + h.step*(h.length-1), h.step}} {
+		index, beyond := log.entries[end[0]].tenantIndex, int(end[0]+end[1])
+		goesOn := beyond < 0 || beyond == len(log.entries) || log.entries[beyond].tenantIndex == index
+		if goesOn && !slices.Contains(blockers, index) {
+			blockers = append(blockers, index)
+		}
+	}
+	for _, index := range r.leaders {
+		total := &r.totals[index]
+		isMinor := r.tenants > trackedBlockers && total.ran < r.occupied/minorShare
+		if !slices.Contains(blockers, index) && (!isMinor || s.wouldRank(total.scope.tenant, total.ran)) {
 			blockers = append(blockers, index)
 		}
 	}
@@ -269,6 +286,21 @@ func (r *logReader) charge(s *Summary, firstTenant, lastTenant int32) {
 			s.addBlocker(&r.totals[index].firstRun, r.totals[index].ran)
 		}
 	}
+}
+
+// wouldRank reports whether a tenant is a blocker already, or would be among the heaviest.
+// Leaving the other minor ones out keeps the table small when thousands take turns.
+func (s *Summary) wouldRank(who tenant, elapsed int64) bool {
+	heavier := 0
+	for _, e := range s.blockers.Entries() {
+		if e.Key == who {
+			return true
+		}
+		if e.Weight > elapsed {
+			heavier++
+		}
+	}
+	return heavier < leadersPerHalf
 }
 
 // addBlocked moves some of the summary's stalled time from idle to blocked.
