@@ -74,6 +74,26 @@ func TestFoldIsPureAndKeepsToItsBudget(t *testing.T) {
 	})
 }
 
+func TestMergingGroupsIsAddingTheirItems(t *testing.T) {
+	devices := []*correlate.Device{{ID: 0}, {ID: 1}}
+	forEachSeed(t, func(t *testing.T, random *rand.Rand) {
+		var whole, merged group
+		for range 2 {
+			var part group
+			for range random.IntN(3) {
+				spec := correlate.OpSpec{Device: devices[random.IntN(2)], Stream: random.Uint32N(2), Method: correlate.Method(random.IntN(4))}
+				it := item{OpSpec: spec, start: random.Int64N(9), end: 9 + random.Int64N(9), bytes: random.Uint64N(9)}
+				whole.add(&it)
+				part.add(&it)
+			}
+			merged.merge(&part)
+		}
+		if merged != whole {
+			t.Errorf("got %+v, want %+v", merged, whole)
+		}
+	})
+}
+
 func TestHeavyKernelsWinAfterThousandsOfLightOnes(t *testing.T) {
 	s, collect := meteredScript(t)
 	h := s.thread(1)

@@ -77,7 +77,8 @@ func (w *writer) buildItem(to *correlate.Destination, it *item, parent trace.Spa
 		}
 		list = spanattr.IntIfSet(list, attr.OpBytes, int64(it.bytes))
 	}
-	w.span.Common, w.span.Attributes = slices.Clip(common), append(list, it.attributes...)
+	list = append(list, it.attributes...)
+	w.span.Common, w.span.Attributes = slices.Clip(common), list
 	if it.status != 0 {
 		w.markFailure(it.status)
 	}
