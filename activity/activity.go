@@ -16,7 +16,7 @@ import "go.opentelemetry.io/otel/attribute"
 // batch and across batches, except that each thread's Ranges keep the order in
 // which they happened.
 //
-// A consumer may keep the strings, Attributes and Members that it finds in a
+// A consumer may keep the strings, Attributes, Members and Labels that it finds in a
 // batch, so a source must not change those. It may reuse everything else.
 type Batch struct {
 	Ops         []Op

@@ -52,6 +52,13 @@ type Scope struct {
 	// Members makes the scope a batch, whose GPU time these requests share.
 	Members []Member
 
+	// BatchID names the batch. Processes that give the same id share one trace for it,
+	// so an id must not recur in another batch, server or run.
+	BatchID string
+
+	// Labels describe the scope, and each member that has no other label for a key.
+	Labels []Label
+
 	// Step makes the scope one step of a recording. It is a trace of its own,
 	// and also owns what other threads launch while it is open.
 	Step bool
@@ -63,9 +70,27 @@ type Scope struct {
 
 // A Member is one of the requests that a batch serves.
 type Member struct {
+	// SpanContext is the span under which its share appears. A member with none still
+	// takes its share, so that the others are not charged for it.
 	SpanContext trace.SpanContext
 
 	// Weight is its part of the batch relative to the others, such as its
 	// number of tokens. Zero means 1.
 	Weight uint64
+
+	// Phase is what it does in the batch, such as "prefill" or "decode". All its
+	// batches of one phase become one span.
+	Phase string
+
+	// Labels say whose work it is, such as its tenant.
+	Labels []Label
+
+	// Done says that the request has ended, and takes no part in this batch. The spans
+	// that add up its batches are sent without waiting for more.
+	Done bool
 }
+
+// A Label says whose or what work something is. Spans and metrics show it as the
+// attribute gpu.label.KEY. Of several labels with one key, the last counts. Work keeps
+// at most 8 labels, with keys of up to 64 bytes and values of up to 128.
+type Label struct{ Key, Value string }

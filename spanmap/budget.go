@@ -53,7 +53,6 @@ type traceLedger struct {
 
 // A budget holds DetailAuto to the trace limit and the rate limit.
 type budget struct {
-	applies               bool // the other levels have no limits
 	traceLimit, rateLimit int
 	progress              correlate.Progress
 
@@ -69,7 +68,7 @@ type budget struct {
 
 func newBudget(c *config, emitted *uint64) *budget {
 	return &budget{
-		applies: c.detail == DetailAuto, traceLimit: c.traceLimit, rateLimit: c.rateLimit,
+		traceLimit: c.traceLimit, rateLimit: c.rateLimit,
 		ledgers: bounded.NewCache[trace.TraceID, traceLedger](trackedTraces),
 		tokens:  float64(c.rateLimit), refilled: math.MinInt64, emitted: emitted,
 	}
@@ -96,7 +95,7 @@ func (b *budget) allowance(l *traceLedger) int {
 	return min(left/2, left-reserve)
 }
 
-func (b *budget) isRateLimited() bool { return b.applies && b.progress.Live && b.rateLimit > 0 }
+func (b *budget) isRateLimited() bool { return b.progress.Live && b.rateLimit > 0 }
 
 // spansLeft returns how many spans the rate limit allows now.
 func (b *budget) spansLeft() int {
@@ -127,9 +126,10 @@ const (
 
 // decide says what to do with spans that cannot cost less than a minimum. A trace's
 // first spans are shown if at all possible, since a roll-up comes seconds later.
-func (b *budget) decide(l *traceLedger, minimum int) decision {
+func (b *budget) decide(detail Detail, l *traceLedger, minimum int) decision {
 	switch {
-	case !b.applies:
+	case detail != DetailAuto:
+		b.charged = *b.emitted // These levels have no limits, and leave no debt for a later one.
 		return show
 	case l.spent > 0 && (minimum > b.allowance(l) || b.spansLeft() <= 0):
 		if l.rollup == nil && b.isOverdrawn() {

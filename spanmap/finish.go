@@ -71,7 +71,7 @@ func (k *spanSink) finish(s *correlate.Scope, reserved int) {
 // needsRange reports whether a scope's own range is still to be written. One that the
 // program did not name is only worth writing for the sake of its content.
 func (k *spanSink) needsRange(s *correlate.Scope) bool {
-	if s.Range.Name == nil || k.originState(s).rangeWritten || k.detail == DetailSummary {
+	if s.Range.Name == nil || k.originState(s).rangeWritten || k.detailOf(s) == DetailSummary {
 		return false
 	}
 	return k.stateOf(s).content.Valid || s.HasName()
@@ -104,7 +104,7 @@ func (k *spanSink) emitScope(s *correlate.Scope, reserved int) decision {
 		fixed += costOf(s.Range.Name, s.Range.Attributes) - spanCost + min(len(s.Members), maxMemberLinks)*linkBytes
 	}
 
-	decided := k.budget.decide(ledger, fixed+treeMinimum)
+	decided := k.budget.decide(state.detail, ledger, fixed+treeMinimum)
 	switch decided {
 	case rollUp:
 		state.folded = true
@@ -114,7 +114,7 @@ func (k *spanSink) emitScope(s *correlate.Scope, reserved int) decision {
 		state.folded = true
 	case show:
 		allowance := k.budget.allowance(ledger) - fixed
-		if k.detail == DetailAuto && state.marks.bytes > allowance-treeMinimum {
+		if state.detail == DetailAuto && state.marks.bytes > allowance-treeMinimum {
 			k.dropMarks(state)
 		}
 		ledger.spent += fixed + state.marks.bytes
@@ -167,7 +167,7 @@ func (k *spanSink) writeRangeAndSummaries(s *correlate.Scope) {
 	cpuWait := s.CPUWait // It counts in the first summary alone.
 	for _, summary := range s.Summaries {
 		id, parent := trace.SpanID{}, s.Root
-		if k.detail == DetailSummary {
+		if state.detail == DetailSummary {
 			// The first summary stands in for the scope's own range.
 			if s.Range.Name != nil && !origin.rangeWritten {
 				id, parent, origin.rangeWritten = s.Root, s.Parent, true

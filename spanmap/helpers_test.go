@@ -73,7 +73,7 @@ type script struct {
 func newScript(t testing.TB, options ...Option) *script {
 	s := &script{t: t}
 	s.Mapper = New(s.spans.keep, append([]Option{WithSeed([]byte("test"))}, options...)...)
-	s.detail = s.Mapper.spans.detail
+	s.detail = s.Mapper.spans.details.first
 	return s
 }
 

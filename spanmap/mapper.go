@@ -80,6 +80,16 @@ func newIDs(c *config) *correlate.IDs {
 // scopes that are then complete.
 func (m *Mapper) Add(b *activity.Batch) { m.correlator.Add(b) }
 
+// SetDetail sets the level of detail of the scopes that begin after the latest time
+// that the source has mentioned. Those that began earlier keep their level, and so
+// stay whole. A value that is none of the levels is ignored.
+func (m *Mapper) SetDetail(detail Detail) {
+	if m.emits && int(detail) < len(detailNames) {
+		m.spans.details.change(m.correlator.Latest(), detail)
+		m.correlator.SetNameBareContexts(detail == DetailAll)
+	}
+}
+
 // Flush emits what only waits for more of its kind: the open window, once its
 // work is settled, and the rolling summaries of traces that are over budget.
 func (m *Mapper) Flush() {

@@ -66,7 +66,7 @@ func (k *spanSink) Mark(m *correlate.Mark) {
 // Allocation shows an allocation as a mark, at DetailAll. The summary counts every
 // allocation, so one that finds no room is no loss.
 func (k *spanSink) Allocation(a *correlate.Allocation) {
-	if k.detail == DetailAll && !a.Late && k.keepsDetail(a.Owner) && k.hasRoomForMark(a.Owner) {
+	if !a.Late && k.keepsDetail(a.Owner) && k.detailOf(a.Owner.Scope) == DetailAll && k.hasRoomForMark(a.Owner) {
 		name, attributes := spanattr.Allocation(a.Device, a.Bytes)
 		k.addMark(a.Owner, Event{name, a.Time, attributes})
 	}
@@ -74,7 +74,7 @@ func (k *spanSink) Allocation(a *correlate.Allocation) {
 
 func (k *spanSink) hasRoomForMark(o *correlate.Owner) bool {
 	marks := &k.stateOf(o.Scope).marks
-	if k.detail == DetailAll {
+	if k.detailOf(o.Scope) == DetailAll {
 		return len(marks.bySpan[o.Span]) < maxMarks
 	}
 	return marks.count < maxMarks

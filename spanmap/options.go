@@ -2,7 +2,6 @@ package spanmap
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"go.opentelemetry.io/otel/metric"
@@ -13,47 +12,6 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
 )
-
-// Detail says how much of a scope's work gets spans.
-type Detail uint8
-
-// The levels of detail.
-const (
-	// DetailAuto folds ranges and operations as far as the limits require.
-	DetailAuto Detail = iota
-	// DetailAll keeps every range, API call and operation, with no limit.
-	DetailAll
-	// DetailSummary keeps summaries and shares alone.
-	DetailSummary
-)
-
-var detailNames = []string{"auto", "all", "summary"}
-
-// String returns "auto", "all" or "summary".
-func (d Detail) String() string {
-	if int(d) >= len(detailNames) {
-		return fmt.Sprintf("Detail(%d)", d)
-	}
-	return detailNames[d]
-}
-
-// MarshalText returns what String does, or an error if d is none of the levels.
-func (d Detail) MarshalText() ([]byte, error) {
-	if int(d) >= len(detailNames) {
-		return nil, fmt.Errorf("detail %d is none of auto, all and summary", d)
-	}
-	return []byte(detailNames[d]), nil
-}
-
-// UnmarshalText reads what String returns.
-func (d *Detail) UnmarshalText(text []byte) error {
-	i := slices.Index(detailNames, string(text))
-	if i < 0 {
-		return fmt.Errorf("detail %q is none of auto, all and summary", text)
-	}
-	*d = Detail(i)
-	return nil
-}
 
 // The limits of DetailAuto.
 const (

@@ -9,6 +9,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 )
 
 const maxWeight = 1 << 40 // keeps the sum of all weights within 64 bits
@@ -72,15 +73,15 @@ func (k *spanSink) emitShares(s *correlate.Scope) {
 		given = due
 		if sc := member.SpanContext; correlate.IsSampled(sc) {
 			part.parent = sc.SpanID()
-			to := correlate.Destination{Resource: s.Resource, TraceID: sc.TraceID(), TraceState: correlate.TraceStateOf(sc), WallOffset: s.WallOffset}
-			k.emitShare(&to, &part)
+			to := correlate.Destination{Resource: s.Resource, TraceID: sc.TraceID(), TraceState: rangename.TraceStateOf(sc), TraceFlags: sc.TraceFlags(), WallOffset: s.WallOffset}
+			k.emitShare(k.detailOf(s), &to, &part)
 		}
 	}
 }
 
-func (k *spanSink) emitShare(to *correlate.Destination, part *share) {
+func (k *spanSink) emitShare(detail Detail, to *correlate.Destination, part *share) {
 	ledger := k.budget.ledgerOf(to.TraceID)
-	switch k.budget.decide(ledger, spanCost) {
+	switch k.budget.decide(detail, ledger, spanCost) {
 	case show:
 		ledger.spent += spanCost
 		k.writer.writeShare(to, part)

@@ -17,7 +17,7 @@ const slowCall = int64(time.Millisecond)
 // at once. At DetailAuto it keeps them in their scope's tree until the scope finishes,
 // since only then is the budget known (finish.go).
 type spanSink struct {
-	detail      Detail
+	details     detailHistory
 	hideUnowned bool
 	anomalies   anomaly.Counts
 
@@ -40,7 +40,7 @@ type outcomes struct{ represented, unsampled, dropped uint64 }
 func newSpanSink(c *config, ids *correlate.IDs, anomalies anomaly.Counts, emit func(*Span)) *spanSink {
 	w := newWriter(emit, ids)
 	return &spanSink{
-		detail: c.detail, hideUnowned: c.hideUnowned, anomalies: anomalies,
+		details: detailHistory{first: c.detail}, hideUnowned: c.hideUnowned, anomalies: anomalies,
 		writer: w, trees: newTreeSet(c.traceLimit), budget: newBudget(c, &w.emitted), rollups: rollupSet{writer: w},
 		failures: newFailureNames(),
 	}
@@ -48,6 +48,8 @@ func newSpanSink(c *config, ids *correlate.IDs, anomalies anomaly.Counts, emit f
 
 // A scopeState is what the sink knows about a sampled scope.
 type scopeState struct {
+	detail Detail
+
 	// These are empty once the scope has finished.
 	tree    *tree
 	marks   markSet
@@ -68,6 +70,11 @@ func (k *spanSink) stateOf(s *correlate.Scope) *scopeState {
 	}
 	state := &k.unusedStates[0]
 	s.SinkState, k.unusedStates = state, k.unusedStates[1:]
+	if s.IsLate() {
+		state.detail = k.detailOf(s.Origin)
+	} else {
+		state.detail = k.details.at(s.Began)
+	}
 	return state
 }
 
@@ -79,9 +86,11 @@ func (k *spanSink) originState(s *correlate.Scope) *scopeState {
 	return k.stateOf(s)
 }
 
+func (k *spanSink) detailOf(s *correlate.Scope) Detail { return k.stateOf(s).detail }
+
 // keepsDetail reports whether an owner's records get spans.
 func (k *spanSink) keepsDetail(o *correlate.Owner) bool {
-	return o.Scope.Sampled && k.detail != DetailSummary
+	return o.Scope.Sampled && k.detailOf(o.Scope) != DetailSummary
 }
 
 func (k *spanSink) Operation(op *correlate.Operation) {
@@ -95,7 +104,7 @@ func (k *spanSink) Operation(op *correlate.Operation) {
 	if op.Launch != nil {
 		it.launched, it.launchDelay = true, op.Start-op.Launch.Start
 	}
-	if k.detail == DetailAll {
+	if k.detailOf(op.Owner.Scope) == DetailAll {
 		it.parent = op.LaunchID // The call stands between range and operation.
 	}
 	k.keep(op.Owner, it)
@@ -103,7 +112,7 @@ func (k *spanSink) Operation(op *correlate.Operation) {
 
 func (k *spanSink) Call(c *correlate.Call) {
 	failed := isFailure(c.Status)
-	if !k.keepsDetail(c.Owner) || k.detail == DetailAuto && (c.End-c.Start < slowCall && !failed || c.CallerID.IsValid()) {
+	if !k.keepsDetail(c.Owner) || k.detailOf(c.Owner.Scope) == DetailAuto && (c.End-c.Start < slowCall && !failed || c.CallerID.IsValid()) {
 		return
 	}
 	it := &k.item
@@ -134,7 +143,7 @@ func (k *spanSink) keep(o *correlate.Owner, it *item) {
 		it.parent = s.Root
 	}
 	state.content.Cover(it.start, it.end)
-	if k.detail == DetailAll {
+	if state.detail == DetailAll {
 		k.writer.buildItem(&s.Destination, it, it.parent)
 		k.writer.writeWith(state.marks.take(it.id))
 		return

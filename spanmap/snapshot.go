@@ -21,7 +21,7 @@ func (s *Span) Snapshot() sdktrace.ReadOnlySpan {
 		Resource:             s.Resource,
 		InstrumentationScope: instrumentation.Scope{Name: attr.Scope},
 		SpanContext: trace.NewSpanContext(trace.SpanContextConfig{
-			TraceID: s.TraceID, SpanID: s.SpanID, TraceState: s.TraceState, TraceFlags: trace.FlagsSampled,
+			TraceID: s.TraceID, SpanID: s.SpanID, TraceState: s.TraceState, TraceFlags: s.TraceFlags | trace.FlagsSampled,
 		}),
 		SpanKind:   trace.SpanKindInternal,
 		Name:       s.Name,

@@ -12,6 +12,7 @@ type Span struct {
 	Resource   *resource.Resource
 	TraceID    trace.TraceID
 	TraceState trace.TraceState
+	TraceFlags trace.TraceFlags // inherited from the request; a span is sampled whatever they say
 	SpanID     trace.SpanID
 	ParentID   trace.SpanID // zero on the root of a trace
 

@@ -39,7 +39,7 @@ func (w *writer) begin(to *correlate.Destination, id, parent trace.SpanID, name 
 		id = w.ids.NewSpan()
 	}
 	s := &w.span
-	s.Resource, s.TraceID, s.TraceState = to.Resource, to.TraceID, to.TraceState
+	s.Resource, s.TraceID, s.TraceState, s.TraceFlags = to.Resource, to.TraceID, to.TraceState, to.TraceFlags
 	s.SpanID, s.ParentID, s.Name = id, parent, name
 	s.Start, s.End = start+to.WallOffset, end+to.WallOffset
 	s.Links, s.Failure, s.Essential = s.Links[:0], "", false

@@ -312,5 +312,11 @@ func (c *Correlator) Close() {
 	c.Flush()
 }
 
+// Latest returns the latest time that any event has mentioned.
+func (c *Correlator) Latest() int64 { return c.clock.latest }
+
+// SetNameBareContexts changes Config.NameBareContexts for the events that are added afterwards.
+func (c *Correlator) SetNameBareContexts(on bool) { c.config.NameBareContexts = on }
+
 // Counts returns the account so far.
 func (c *Correlator) Counts() Counts { return c.counts }

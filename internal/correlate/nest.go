@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 )
 
 const (
@@ -40,6 +41,7 @@ type nester struct {
 	scopes *scopeSet
 	sinks  []Sink
 
+	parser         rangename.Parser
 	pending, due   []timed[rangeEvent]
 	pendingMembers int // of the batches that pending events open
 	eventCount     uint64

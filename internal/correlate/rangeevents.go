@@ -4,7 +4,6 @@ import (
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
-	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 )
 
 // A rangeEvent is an activity.RangeEvent that waits for its time to be settled.
@@ -30,8 +29,7 @@ func (n *nester) add(a *activity.RangeEvent) {
 	case activity.Push:
 		n.parsePush(e, a)
 	case activity.Start, activity.Mark:
-		name, _, _ := rangename.Parse(a.Name)
-		e.name = n.names.ofRange(name, a.Domain)
+		e.name = n.names.ofRange(n.parser.Parse(a.Name).Name, a.Domain)
 	}
 
 	e.Time = clampTime(a.Time)
@@ -50,23 +48,21 @@ func (n *nester) add(a *activity.RangeEvent) {
 
 // parsePush works out a push's name, and the scope that it opens, if any.
 func (n *nester) parsePush(e *rangeEvent, a *activity.RangeEvent) {
-	name, members, bad := rangename.Parse(a.Name)
-	n.config.Anomalies.Add(anomaly.BadContext, uint64(bad))
+	parsed := n.parser.Parse(a.Name)
+	n.config.Anomalies.Add(anomaly.BadContext, uint64(parsed.Malformed))
 	switch {
-	case len(members) > 1:
-		e.opens = n.scopes.create(activity.Scope{Members: members})
-	case len(members) == 1:
-		e.opens = n.scopes.create(activity.Scope{Parent: members[0].SpanContext})
+	case parsed.IsScope:
+		e.opens = n.scopes.create(parsed.Scope)
 	case a.Scope != nil:
 		e.opens = n.scopes.create(*a.Scope)
-	case bad > 0:
+	case parsed.Malformed > 0:
 		// The range is for some unknown request, so the scopes around it must not get its work.
 		e.opens = n.scopes.create(activity.Scope{})
 	}
 	switch {
-	case name != "" || e.opens == nil:
-		e.name = n.names.ofRange(name, a.Domain)
-	case len(members) == 1 && n.config.NameBareContexts:
+	case parsed.Name != "" || e.opens == nil:
+		e.name = n.names.ofRange(parsed.Name, a.Domain)
+	case parsed.IsScope && len(parsed.Scope.Members) == 0 && n.config.NameBareContexts:
 		e.name = scopeName
 	}
 }

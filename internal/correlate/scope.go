@@ -10,6 +10,7 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 )
 
 const (
@@ -42,7 +43,8 @@ type Destination struct {
 	Resource   *resource.Resource
 	TraceID    trace.TraceID
 	TraceState trace.TraceState
-	WallOffset int64 // what to add to a time to get Unix nanoseconds
+	TraceFlags trace.TraceFlags // those of the parent
+	WallOffset int64            // what to add to a time to get Unix nanoseconds
 }
 
 // An Identity is the part of a scope that its late scopes share. It is decided when the
@@ -50,6 +52,7 @@ type Destination struct {
 type Identity struct {
 	Destination
 	Serial  uint32 // differs from that of every other scope begun in the last hours
+	Began   int64
 	Kind    ScopeKind
 	Sampled bool
 
@@ -90,8 +93,7 @@ type Scope struct {
 	SinkState any
 
 	spec      activity.Scope // as the source gave it
-	began     int64
-	holds     int // open ranges, and operations not yet swept
+	holds     int            // open ranges, and operations not yet swept
 	released  bool
 	finished  bool
 	lateScope *Scope
@@ -123,7 +125,7 @@ func (s *Scope) LinkTarget() trace.SpanContext {
 	if s.Standalone {
 		target.SpanID = s.Root
 	}
-	target.TraceFlags = target.TraceFlags.WithSampled(s.Sampled)
+	target.TraceFlags = s.TraceFlags.WithSampled(s.Sampled)
 	return trace.NewSpanContext(target)
 }
 
@@ -139,23 +141,8 @@ func (s *Scope) hold() { s.holds++ }
 func (s *Scope) rootOwner(method Method) Owner { return Owner{Scope: s, Span: s.Root, Method: method} }
 
 func (s *Scope) joinTrace(parent trace.SpanContext) {
-	s.TraceID, s.TraceState, s.Parent = parent.TraceID(), TraceStateOf(parent), parent.SpanID()
-	s.tenant, s.Sampled = tenantOf(s.TraceID), parent.IsSampled()
-}
-
-// TraceStateOf returns what spans under parent inherit. The caller of a service
-// chooses how long that is, so of a long one only OpenTelemetry's own entry is kept.
-func TraceStateOf(parent trace.SpanContext) trace.TraceState {
-	state, length := parent.TraceState(), 0
-	state.Walk(func(key, value string) bool {
-		length += len(key) + len(value) + 2
-		return true
-	})
-	if length <= MaxShortNameBytes {
-		return state
-	}
-	own, _ := trace.TraceState{}.Insert("ot", state.Get("ot")) // With no such entry it stays empty.
-	return own
+	s.TraceID, s.TraceState, s.Parent = parent.TraceID(), rangename.TraceStateOf(parent), parent.SpanID()
+	s.tenant, s.TraceFlags, s.Sampled = tenantOf(s.TraceID), parent.TraceFlags(), parent.IsSampled()
 }
 
 // IsSampled reports whether sc names a span that is sampled.
@@ -208,7 +195,7 @@ func (set *scopeSet) begin(s *Scope, name *Name) {
 	if s.spec.Resource != nil {
 		set.resource = s.spec.Resource
 	}
-	s.Resource, s.WallOffset, s.began = set.resource, set.clock.wallOffset, set.clock.now
+	s.Resource, s.WallOffset, s.Began = set.resource, set.clock.wallOffset, set.clock.now
 	s.Serial = lastSerial.Add(1)
 
 	switch {

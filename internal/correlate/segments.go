@@ -30,7 +30,7 @@ func (n *nester) cutSegments() {
 	n.nextCut = now + cutPeriod
 	isOld := func(f *frame) bool {
 		// A series of short ranges that overlap could otherwise keep one scope open for ever.
-		holdsOldScope := f.inside.Scope != nil && now-f.inside.Scope.began >= 2*segmentLength
+		holdsOldScope := f.inside.Scope != nil && now-f.inside.Scope.Began >= 2*segmentLength
 		return now-f.record.Start >= segmentLength || holdsOldScope
 	}
 

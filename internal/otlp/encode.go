@@ -103,7 +103,7 @@ func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 	}
 	b = appendCount(b, tagSpanDroppedLinks, len(s.Links)-len(links))
 	b = appendStatus(b, s.Failure)
-	b = binary.LittleEndian.AppendUint32(binary.AppendUvarint(b, tagSpanFlags), flagSampled)
+	b = binary.LittleEndian.AppendUint32(binary.AppendUvarint(b, tagSpanFlags), uint32(s.TraceFlags)|flagSampled)
 
 	size, lengthAt := uint64(len(b)-start), start-usualLengthBytes
 	if needed := protowire.SizeVarint(size); needed != usualLengthBytes {

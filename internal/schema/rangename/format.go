@@ -1,0 +1,100 @@
+package rangename
+
+import (
+	"encoding/hex"
+	"strconv"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+// Format returns name followed by a word for each member. If no member has a valid
+// context or a parameter, it returns name alone.
+func Format(name string, members ...activity.Member) string {
+	b := append(make([]byte, 0, len(name)+96*len(members)), name...)
+	saysSomething := false
+	for i := range members {
+		m := &members[i]
+		saysSomething = saysSomething || m.SpanContext.IsValid() || m.Phase != "" || len(m.Labels) > 0
+		b = appendMember(b, m)
+	}
+	if !saysSomething {
+		return name
+	}
+	return string(b)
+}
+
+// FormatScope returns a name that opens the scope. A name has no room for both a parent
+// and members, so a batch loses its parent.
+func FormatScope(name string, scope *activity.Scope) string {
+	b := append(make([]byte, 0, len(name)+96*(1+len(scope.Members))), name...)
+	for _, label := range ClipLabels(scope.Labels) {
+		b = appendLabel(beginWord(b), label)
+	}
+	if len(scope.Members) == 0 {
+		return string(appendMember(b, &activity.Member{SpanContext: scope.Parent}))
+	}
+	if scope.BatchID != "" || len(scope.Members) == 1 {
+		b = appendEscaped(append(beginWord(b), batchPrefix...), Clip(scope.BatchID, MaxValueBytes))
+	}
+	for i := range scope.Members {
+		b = appendMember(b, &scope.Members[i])
+	}
+	return string(b)
+}
+
+func beginWord(b []byte) []byte {
+	if len(b) == 0 {
+		return b
+	}
+	return append(b, ' ')
+}
+
+func appendMember(b []byte, m *activity.Member) []byte {
+	b = append(beginWord(b), contextPrefix...)
+	sc := m.SpanContext
+	if sc.IsValid() {
+		traceID, spanID := sc.TraceID(), sc.SpanID()
+		b = hex.AppendEncode(append(b, "00-"...), traceID[:])
+		b = hex.AppendEncode(append(b, '-'), spanID[:])
+		b = hex.AppendEncode(append(b, '-'), []byte{byte(sc.TraceFlags())})
+	} else {
+		b = append(b, noContext...)
+	}
+	if m.Done {
+		return append(b, ";done"...)
+	}
+	if m.Weight > 1 {
+		b = strconv.AppendUint(append(b, ";weight="...), m.Weight, 10)
+	}
+	if m.Phase != "" {
+		b = appendEscaped(append(b, ";phase="...), Clip(m.Phase, MaxKeyBytes))
+	}
+	for _, label := range ClipLabels(m.Labels) {
+		b = appendLabel(append(b, ';'), label)
+	}
+	if sc.IsValid() && sc.IsSampled() {
+		if state := TraceStateOf(sc); state.Len() > 0 {
+			b = appendEscaped(append(b, ";tracestate="...), state.String())
+		}
+	}
+	return b
+}
+
+func appendLabel(b []byte, label activity.Label) []byte {
+	b = appendEscaped(append(b, labelPrefix...), Clip(label.Key, MaxKeyBytes))
+	return appendEscaped(append(b, '='), Clip(label.Value, MaxValueBytes))
+}
+
+// appendEscaped percent-encodes all but letters, digits and a few harmless signs.
+func appendEscaped(b []byte, text string) []byte {
+	const digits = "0123456789ABCDEF"
+	for i := range len(text) {
+		switch c := text[i]; {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9', c == '-', c == '_', c == '.', c == ':', c == '/':
+			b = append(b, c)
+		default:
+			b = append(b, '%', digits[c>>4], digits[c&15])
+		}
+	}
+	return b
+}

@@ -1,0 +1,223 @@
+package rangename
+
+import (
+	"net/url"
+	"strconv"
+	"strings"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelgpu/go-otelgpu/activity"
+)
+
+const (
+	traceparentBytes = 55
+
+	// A parser remembers so many texts of parameters, none of them longer than this.
+	maxRemembered, maxRememberedBytes = 1 << 12, 2 << 10
+)
+
+// Parsed is what a range's name says. Its Scope shares no memory with the name, which may be huge.
+type Parsed struct {
+	Name    string // to show; malformed contexts stay in it
+	IsScope bool
+	Scope   activity.Scope
+
+	Malformed int // contexts
+	LeftOut   int // members past MaxMembers
+}
+
+// A Parser reads names. It remembers the parameters that it has seen, since a request
+// repeats them in every batch. The zero Parser is ready.
+type Parser struct {
+	remembered map[string]*parameters
+}
+
+// parameters is what follows a member's context.
+type parameters struct {
+	weight          uint64
+	phase           string
+	labels          []activity.Label
+	state           trace.TraceState
+	done, malformed bool
+}
+
+// Parse reads one name.
+func Parse(name string) Parsed { return new(Parser).Parse(name) }
+
+// Parse reads a name.
+func (p *Parser) Parse(name string) Parsed {
+	if !strings.Contains(name, contextPrefix) {
+		return Parsed{Name: name}
+	}
+	var (
+		result  Parsed
+		shown   []byte
+		leftOut LeftOut
+		isBatch bool
+		scope   = &result.Scope
+	)
+	scope.Members = make([]activity.Member, 0, min(strings.Count(name, contextPrefix), MaxMembers))
+	for rest := withPlainSpaces(name); rest != ""; {
+		var word string
+		word, rest, _ = strings.Cut(rest, " ")
+		// PyTorch's emit_nvtx appends ", op_id = 7" to the name that it is given.
+		text, hasComma := strings.CutSuffix(word, ",")
+		switch {
+		case strings.HasPrefix(text, contextPrefix):
+			var m activity.Member
+			if !p.parseMember(text[len(contextPrefix):], &m) {
+				result.Malformed++
+				shown = append(beginWord(shown), text...)
+				break
+			}
+			isBatch = isBatch || m.Phase != "" || m.Done || !m.SpanContext.IsValid() && text != Nobody
+			if len(scope.Members) < MaxMembers {
+				scope.Members = append(scope.Members, m)
+			} else {
+				leftOut.Add(&m)
+			}
+		case strings.HasPrefix(text, batchPrefix):
+			isBatch, scope.BatchID = true, unescape(text[len(batchPrefix):], MaxValueBytes)
+		case strings.HasPrefix(text, labelPrefix) && strings.Contains(text, "="):
+			scope.Labels = addLabel(scope.Labels, text)
+		case text != "":
+			shown = append(beginWord(shown), text...)
+		}
+		if hasComma && len(shown) > 0 {
+			shown = append(shown, ',')
+		}
+	}
+	if len(scope.Members) == 0 {
+		return Parsed{Name: name, Malformed: result.Malformed}
+	}
+	scope.Members = append(scope.Members, leftOut.Members...)
+	if only := &scope.Members[0]; len(scope.Members) == 1 && !isBatch {
+		scope.Parent, scope.Labels, scope.Members = only.SpanContext, append(scope.Labels, only.Labels...), nil
+	}
+	result.Name, result.IsScope, result.LeftOut = string(shown), true, leftOut.Count
+	return result
+}
+
+// withPlainSpaces replaces all of ASCII's white space by spaces.
+func withPlainSpaces(name string) string {
+	for _, space := range [...]string{"\t", "\n", "\v", "\f", "\r"} {
+		name = strings.ReplaceAll(name, space, " ")
+	}
+	return name
+}
+
+func (p *Parser) parseMember(text string, m *activity.Member) (ok bool) {
+	context, text, _ := strings.Cut(text, ";")
+	config, valid := parseTraceparent(context)
+	if !valid && context != noContext {
+		return false
+	}
+	// The weight changes from batch to batch, so it is kept out of what is remembered.
+	if weight, weighted := strings.CutPrefix(text, "weight="); weighted {
+		var err error
+		weight, text, _ = strings.Cut(weight, ";")
+		if m.Weight, err = strconv.ParseUint(weight, 10, 64); err != nil {
+			return false
+		}
+	}
+	if text != "" {
+		params := p.parametersOf(text)
+		if params.malformed {
+			return false
+		}
+		m.Weight, m.Phase, m.Labels, m.Done = max(m.Weight, params.weight), params.phase, params.labels, params.done
+		config.TraceState = params.state
+	}
+	if valid {
+		m.SpanContext = trace.NewSpanContext(config)
+	}
+	return true
+}
+
+func (p *Parser) parametersOf(text string) *parameters {
+	params := p.remembered[text]
+	if params == nil {
+		params = parseParameters(text)
+		if p.remembered == nil || len(p.remembered) == maxRemembered {
+			p.remembered = map[string]*parameters{}
+		}
+		if len(text) <= maxRememberedBytes {
+			p.remembered[strings.Clone(text)] = params
+		}
+	}
+	return params
+}
+
+func parseParameters(text string) *parameters {
+	params := new(parameters)
+	for parameter := range strings.SplitSeq(text, ";") {
+		switch key, value, hasValue := strings.Cut(parameter, "="); {
+		case !hasValue:
+			params.done = params.done || key == "done"
+		case key == "weight":
+			weight, err := strconv.ParseUint(value, 10, 64)
+			params.weight, params.malformed = weight, params.malformed || err != nil
+		case key == "phase":
+			params.phase = unescape(value, MaxKeyBytes)
+		case key == "tracestate":
+			state, _ := trace.ParseTraceState(unescape(value, len(value))) // W3C says to drop one that is not valid.
+			params.state = TraceStateOf(trace.SpanContext{}.WithTraceState(state))
+		case strings.HasPrefix(key, labelPrefix):
+			params.labels = addLabel(params.labels, parameter)
+		}
+	}
+	return params
+}
+
+func addLabel(labels []activity.Label, text string) []activity.Label {
+	key, value, _ := strings.Cut(text[len(labelPrefix):], "=")
+	return ClipLabels(append(labels, activity.Label{Key: unescape(key, MaxKeyBytes), Value: unescape(value, MaxValueBytes)}))
+}
+
+// unescape returns a clipped copy of a value. One that is badly encoded is taken as it stands.
+func unescape(text string, limit int) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		text = plain
+	}
+	return strings.Clone(Clip(text, limit))
+}
+
+// ParseTraceparent reads a W3C traceparent. The result is not valid if the text is not.
+func ParseTraceparent(text string) trace.SpanContext {
+	if config, ok := parseTraceparent(text); ok {
+		return trace.NewSpanContext(config)
+	}
+	return trace.SpanContext{}
+}
+
+// parseTraceparent does what the SDK's propagator does, at a tenth of the cost.
+func parseTraceparent(text string) (c trace.SpanContextConfig, ok bool) {
+	if len(text) < traceparentBytes || text[2] != '-' || text[35] != '-' || text[52] != '-' {
+		return c, false
+	}
+	var version, flags [1]byte
+	ok = decodeHex(version[:], text) && decodeHex(c.TraceID[:], text[3:]) && decodeHex(c.SpanID[:], text[36:]) && decodeHex(flags[:], text[53:])
+	c.TraceFlags, c.Remote = trace.TraceFlags(flags[0])&(trace.FlagsSampled|trace.FlagsRandom), true
+	// Only a later version may have further fields.
+	ended := len(text) == traceparentBytes || version[0] > 0 && text[traceparentBytes] == '-'
+	return c, ok && ended && version[0] != 0xff && c.TraceID.IsValid() && c.SpanID.IsValid()
+}
+
+// hexValues has the value of each lower-case hex digit, and 0xff for all other bytes.
+var hexValues = func() (values [256]byte) {
+	for i := range values {
+		values[i] = byte(strings.IndexByte("0123456789abcdef", byte(i)))
+	}
+	return values
+}()
+
+// decodeHex fills to from the start of text.
+func decodeHex(to []byte, text string) (ok bool) {
+	var seen byte
+	for i := range to {
+		high, low := hexValues[text[2*i]], hexValues[text[2*i+1]]
+		to[i], seen = high<<4|low, seen|high|low
+	}
+	return seen < 16
+}
