@@ -17,22 +17,25 @@ type origin struct {
 	resource  *resource.Resource
 	encoded   []byte // as a Resource message
 	schemaURL string
-	overhead  int // the most that a request needs beside the spans
+	head      []byte // the fields of ResourceSpans that come before ScopeSpans
+	overhead  int    // the most that a request needs beside the spans
 }
 
 func newOrigin(r *resource.Resource) *origin {
 	o := &origin{resource: r, encoded: appendAttributes(nil, tagElement, r.Attributes()), schemaURL: validText(r.SchemaURL())}
+	o.head = protowire.AppendBytes([]byte{tagResource}, o.encoded)
+	if o.schemaURL != "" {
+		o.head = appendText(o.head, tagSchemaURL, o.schemaURL)
+	}
 	o.overhead = len(o.envelope(maxRequestBytes))
 	return o
 }
 
 // envelope returns what goes before so many bytes of o's spans in a request.
 func (o *origin) envelope(spanBytes int) []byte {
-	inner := protowire.AppendBytes([]byte{tagResource}, o.encoded)
-	if o.schemaURL != "" {
-		inner = appendText(inner, tagSchemaURL, o.schemaURL)
-	}
-	inner = binary.AppendUvarint(append(inner, tagScopeSpans), uint64(len(scopeField)+spanBytes))
-	inner = append(inner, scopeField...)
-	return append(binary.AppendUvarint([]byte{tagResourceSpans}, uint64(len(inner)+spanBytes)), inner...)
+	scopeBytes := len(scopeField) + spanBytes
+	b := append(make([]byte, 0, o.overhead), tagResourceSpans)
+	b = binary.AppendUvarint(b, uint64(len(o.head)+1+protowire.SizeBytes(scopeBytes)))
+	b = append(append(b, o.head...), tagScopeSpans)
+	return append(binary.AppendUvarint(b, uint64(scopeBytes)), scopeField...)
 }
