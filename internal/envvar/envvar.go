@@ -50,7 +50,8 @@ func (r *Reader) Choice(words []string, names ...string) (chosen string) {
 				return nil
 			}
 		}
-		return fmt.Errorf("is %q: it must be %s", value, strings.Join(words, " or "))
+		last := len(words) - 1
+		return fmt.Errorf("is %q: it must be %s or %s", value, strings.Join(words[:last], ", "), words[last])
 	}, names...)
 	return chosen
 }
