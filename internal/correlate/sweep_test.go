@@ -172,3 +172,17 @@ func TestABlockerOfManyShortKernelsIsFoundAmongLongerOnes(t *testing.T) {
 		t.Errorf("got %+v", top)
 	}
 }
+
+func TestATurnThatIsCutByASweepCountsWhole(t *testing.T) {
+	var c sweepCase
+	for n := range int64(20) {
+		c.ops = append(c.ops, queuedOp{activity.Op{Start: 100 * n, End: 100 * (n + 1)}, 0, c.addScope(tenant(n + 3))})
+	}
+	heavy, victim := c.addScope(1), c.addScope(2)
+	c.ops = append(c.ops, queuedOp{activity.Op{Start: 2000, End: 2001}, 0, heavy}, queuedOp{activity.Op{Start: 2001, End: 3000}, 0, heavy},
+		queuedOp{activity.Op{Start: 3000, End: 3001}, 0, victim})
+	c.run(t, 2001)
+	if top, _ := victim.TopBlockers(make([]Blocker, 1)); top[0].Scope != heavy.scope || top[0].Time != 1000 {
+		t.Errorf("got %+v", top)
+	}
+}
