@@ -2,8 +2,8 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +17,10 @@ func newLibraryCommand() *cobra.Command {
 		Short: "Print the path of the injection library, or copy it to FILE",
 		Long: `The injection library is what a program loads to be traced by otelgpu agent. It is
 the ` + injection.FileName + ` beside this command, if there is one. Otherwise it is compiled
-once into the user's cache, by the compiler in CC, which may be a cross compiler.`,
+once into the user's cache, by the compiler in CC, which may be a cross compiler.
+
+A copy comes with the folder ` + pythonFolder + ` beside it, which holds the vLLM
+plug-in and the Python package. Put that folder on the program's PYTHONPATH.`,
 		Example: `  # Put it on a volume that another container shares
   otelgpu library /otelgpu/` + injection.FileName,
 		Args: cobra.MaximumNArgs(1),
@@ -41,8 +44,8 @@ func copyLibrary(from, to string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(to, func(w io.Writer) error {
-		_, err := w.Write(content)
+	if err := writeWhole(to, content); err != nil || atomicfile.IsStream(to) {
 		return err
-	})
+	}
+	return writePython(filepath.Join(filepath.Dir(to), pythonFolder))
 }

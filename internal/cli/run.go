@@ -31,6 +31,7 @@ const shell = "/bin/sh"
 type runFlags struct {
 	outputFlags
 	graphs graphsFlag // empty leaves it to the variable
+	python pythonFlags
 }
 
 type graphsFlag string
@@ -63,8 +64,11 @@ gets metrics.`,
 		Example: `  # Print where the GPU time went
   otelgpu run -- python train.py
 
-  # Send a server's GPU work to Jaeger or a Collector
-  OTEL_SERVICE_NAME=llm otelgpu run --endpoint http://localhost:4317 -- llama-server -m model.gguf
+  # Give each request of vLLM its GPU time, in Jaeger or a Collector
+  OTEL_SERVICE_NAME=llm otelgpu run --endpoint http://localhost:4317 -- vllm serve MODEL
+
+  # Put another Python server's kernels under its own spans
+  otelgpu run --python-spans --endpoint http://localhost:4317 -- python server.py
 
   # Look at the timeline with no backend
   otelgpu run --html timeline.html -- ./benchmark`,
@@ -87,6 +91,7 @@ gets metrics.`,
 		},
 	}
 	flags.registerLive(cmd)
+	flags.python.register(cmd)
 	cmd.Flags().Var(&flags.graphs, "graphs", "time CUDA graphs by their nodes, or each launch whole, which costs the GPU less (default $"+
 		capture.GraphsVariable+", or nodes)")
 	completeWith(cmd, "graphs", capture.GraphsByNode, capture.GraphsWhole)
@@ -131,6 +136,7 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 		}
 	}
 	env := append(os.Environ(), injection.Environment(library, socket)...)
+	env = append(env, flags.python.environment(cmd, filepath.Dir(socket), messages)...)
 	if flags.graphs != "" {
 		env = append(env, capture.GraphsVariable+"="+string(flags.graphs))
 	}
