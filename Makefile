@@ -41,6 +41,7 @@ lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and c
 	cd examples/python-worker && $(CACHE)/python/bin/mypy --strict .
 	$(CACHE)/python/bin/mypy --strict --untyped-calls-exclude torch --python-executable $(CACHE)/pytorch/bin/python \
 		--cache-dir $(CACHE)/pytorch/.mypy_cache internal/cmd/gpucheck/bundle internal/cmd/gpucheck/testdata/python
+	$(CACHE)/python/bin/mypy --strict python cmd/otelgpu/testdata
 	scripts/check-platforms
 	scripts/check-api
 	$(strict) go build ./otelgpu ./internal/live/cuda
@@ -53,7 +54,7 @@ bench: ## Measure the costs beside their baselines (about five minutes)
 soak: ## Push 100 million kernels through, and show that memory is flat (about four minutes)
 	go run ./internal/cmd/bench soak
 
-dist: ## Build the release archive in dist/
+dist: ## Build the release archive and the Python wheel in dist/
 	scripts/dist
 
 gpu-bundle: ## Pack the hardware checks for a GPU machine with no Go and no network

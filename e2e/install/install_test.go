@@ -41,32 +41,37 @@ func TestInstalling(t *testing.T) {
 		})
 	}
 
-	t.Run("From an archive", func(t *testing.T) {
+	t.Run("From a release", func(t *testing.T) {
 		t.Parallel()
-		maintainer := newUser(t).with(url)
+		glibc := testenv.Fetched(t, "glibc")
+		maintainer := newUser(t).with(url, "OTELGPU_TEST_CACHE="+testenv.Cache())
 		maintainer.shell(t, maintainer.home, `git clone --quiet "$URL" clone && make -C clone dist`)
 		dist := filepath.Join(maintainer.home, "clone", "dist")
 		if found, _ := filepath.Glob(filepath.Join(dist, "otelgpu_"+version+"*_linux_"+runtime.GOARCH+".tar.gz")); len(found) != 1 {
 			t.Errorf("make dist wrote:\n%s", run(t, dist, nil, "ls"))
 		}
-
-		u := newUser(t).with("GOPROXY=off")
-		installCommand, addLibrary := instructions(t, "From an archive")
-		otelgpu := u.installCommand(t, dist, installCommand)
-		for name := range strings.Lines(maintainer.shell(t, repository, "git ls-files")) {
-			if _, err := os.Stat(filepath.Join(u.home, "otelgpu", strings.TrimSpace(name))); err != nil {
-				t.Errorf("the archive lacks a file: %v", err)
-			}
-		}
-		// As a system's administrator might: a link to the command, and no compiler.
-		link := filepath.Join(t.TempDir(), "otelgpu")
-		check(t, os.Symlink(otelgpu.path, link))
-		command{u.with("PATH="+filepath.Dir(link), "CC="), link}.doMainJobs(t)
-		if u.compiledLibraries() != 0 {
-			t.Error("otelgpu run did not use the archive's library")
-		}
-		u.traceOwnService(t, addLibrary)
+		t.Run("archive", func(t *testing.T) { installArchive(t, dist, maintainer.shell(t, repository, "git ls-files")) })
+		t.Run("wheel", func(t *testing.T) { installWheel(t, dist).runsOnOldGlibc(t, glibc) })
 	})
+}
+
+func installArchive(t *testing.T, dist, sourceFiles string) {
+	u := newUser(t).with("GOPROXY=off")
+	installCommand, addLibrary := instructions(t, "From an archive")
+	otelgpu := u.installCommand(t, dist, installCommand)
+	for name := range strings.Lines(sourceFiles) {
+		if _, err := os.Stat(filepath.Join(u.home, "otelgpu", strings.TrimSpace(name))); err != nil {
+			t.Errorf("the archive lacks a file: %v", err)
+		}
+	}
+	// As a system's administrator might: a link to the command, and no compiler.
+	link := filepath.Join(t.TempDir(), "otelgpu")
+	check(t, os.Symlink(otelgpu.path, link))
+	command{u.with("PATH="+filepath.Dir(link), "CC="), link}.doMainJobs(t)
+	if u.compiledLibraries() != 0 {
+		t.Error("otelgpu run did not use the archive's library")
+	}
+	u.traceOwnService(t, addLibrary)
 }
 
 func (u *user) compiledLibraries() int {

@@ -94,15 +94,23 @@ func publish(t *testing.T) (repository string) {
 	return repository
 }
 
-// instructions returns the two blocks under a heading of docs/installing.md.
-func instructions(t *testing.T, heading string) (command, library string) {
+// blocks returns the shell blocks under a heading of docs/installing.md, which must have n.
+func blocks(t *testing.T, heading string, n int) (scripts []string) {
 	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "installing.md"))
 	check(t, err)
 	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1)
-	if len(blocks) != 2 {
-		t.Fatalf("installing.md has %d blocks under %q, and should have 2", len(blocks), heading)
+	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		scripts = append(scripts, match[1])
 	}
-	return blocks[0][1], blocks[1][1]
+	if len(scripts) != n {
+		t.Fatalf("installing.md has %d blocks under %q, and should have %d", len(scripts), heading, n)
+	}
+	return scripts
+}
+
+// instructions returns the two blocks of a way to install both the command and the Go library.
+func instructions(t *testing.T, heading string) (command, library string) {
+	scripts := blocks(t, heading, 2)
+	return scripts[0], scripts[1]
 }
