@@ -288,7 +288,7 @@ func (c *Correlator) finishScopes() {
 		c.counts.Pending -= s.Operations()
 	}
 	for _, sink := range c.sinks {
-		sink.Settled(Progress{Now: c.clock.now, Settled: c.clock.settled, Live: c.clock.live}, finished)
+		sink.Settled(Progress{Now: c.clock.now, Settled: c.clock.settled, Swept: c.sweeper.swept, Live: c.clock.live}, finished)
 	}
 	for _, s := range finished {
 		c.summaries.recycle(s.Summaries...)

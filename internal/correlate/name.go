@@ -48,7 +48,7 @@ type Name struct {
 	Kind       Kind
 	Direction  activity.Direction // of a copy
 	Migration  bool               // the copy is a page migration
-	Collective bool               // it is a kernel of NCCL or RCCL
+	Collective bool               // it is a kernel that exchanges data with other GPUs
 
 	Text   string // of a kernel, without parameters or template arguments
 	Full   string // a kernel's whole demangled name
@@ -161,8 +161,7 @@ func (n *names) ofOp(op *activity.Op) *Name {
 		short, full := kernelname.Parse(cmp.Or(op.Name, "unnamed kernel"))
 		found = NewName(KindKernel, CleanText(short, MaxShortNameBytes))
 		found.Full = CleanText(full, MaxTextBytes)
-		lower := strings.ToLower(short)
-		found.Collective = strings.Contains(lower, "nccl") || strings.HasPrefix(lower, "rccl")
+		found.Collective = kernelname.IsCollective(short)
 		n.kernels.Put(op.Name, found)
 	}
 	return found

@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/idle"
 	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 )
 
@@ -18,6 +19,7 @@ type thread struct {
 	id        int64
 	stack     []frame
 	lastEvent int64 // the time of the latest push or pop that has arrived, applied or not
+	host      idle.Thread
 
 	// While the watermark is forced, calls may yet arrive from inside ranges that have
 	// closed. history has those ranges in the order in which they closed. It is

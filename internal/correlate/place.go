@@ -4,6 +4,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/idle"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
@@ -51,10 +52,11 @@ func (c *Correlator) place(l *launch) {
 	}
 	ops := c.joiner.opsOf(l)
 	var callName *Name
+	var waited bool
 	if l.hasCall {
 		callName = c.names.ofCall(l.call.Name)
 		if isFirst {
-			if callName.waits || waitedForCopy(&l.call, ops) {
+			if waited = callName.waits || waitedForCopy(&l.call, ops); waited {
 				scope.CPUWait += l.call.End - l.call.Start
 			}
 			placed.callID = c.placeCall(&l.call, callName, trace.SpanID{})
@@ -63,8 +65,11 @@ func (c *Correlator) place(l *launch) {
 	for i := range nested {
 		c.placeCall(&nested[i], c.names.ofCall(nested[i].Name), placed.callID)
 	}
-	for _, op := range ops {
-		c.placeOp(op.value, l, placed.callID)
+	for i, op := range ops {
+		c.placeOp(op.value, l, placed.callID, isFirst && i == 0)
+	}
+	if waited {
+		c.nester.thread(l.call.Thread).host.Waited(l.call.Start, l.call.End)
 	}
 	c.scopes.release(scope)
 
@@ -92,7 +97,7 @@ func (c *Correlator) placeCall(call *activity.Call, name *Name, callerID trace.S
 	return r.ID
 }
 
-func (c *Correlator) placeOp(op *activity.Op, l *launch, callID trace.SpanID) {
+func (c *Correlator) placeOp(op *activity.Op, l *launch, callID trace.SpanID, isFirstOfLaunch bool) {
 	// The fields are set one by one, since a composite literal would be built and then copied.
 	r, owner := &c.records.operation, &c.records.owner
 	r.Name, r.Device, r.Owner, r.Method = c.names.ofOp(op), c.devices.get(op.Device), owner, owner.Method
@@ -100,6 +105,11 @@ func (c *Correlator) placeOp(op *activity.Op, l *launch, callID trace.SpanID) {
 	r.Stream, r.GraphID, r.Pageable, r.Bytes = op.Stream, op.GraphID, op.Pageable, op.Bytes
 	r.Start, r.End, r.Correlation, r.Attributes = op.Start, op.End, op.Correlation, op.Attributes
 	r.Launch, r.LaunchID = nil, callID
+	if l.hasCall && isFirstOfLaunch {
+		c.nester.thread(l.call.Thread).host.Launched(&r.Host, l.call.Start, l.call.End, owner.Scope.workArrived(), r.IsSlowPageableCopy())
+	} else {
+		r.Host = idle.Launch{}
+	}
 
 	launched, queued := op.Start, op.Start
 	if l.hasCall {

@@ -5,6 +5,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/idle"
 )
 
 // A Sink consumes a correlator's records, those of unsampled scopes too.
@@ -31,6 +32,7 @@ type Sink interface {
 type Progress struct {
 	Now     int64 // the time of the latest host event that was replayed, or later
 	Settled int64 // all that was launched before this time has been given to the sinks
+	Swept   int64 // all that started before this time too, unless it is late; math.MaxInt64 at the end
 	Live    bool  // the source is a running process, not a recording
 }
 
@@ -82,10 +84,16 @@ type Operation struct {
 	// They are nil and zero if the call was not recorded.
 	Launch   *activity.Call
 	LaunchID trace.SpanID
+
+	// Host says what led up to the launch, which tells why the device was idle before it.
+	Host idle.Launch
 }
 
 // Duration returns the operation's device time.
 func (o *Operation) Duration() int64 { return o.End - o.Start }
+
+// IsSlowPageableCopy reports whether pinned memory would make the operation faster.
+func (o *Operation) IsSlowPageableCopy() bool { return o.Pageable && o.Duration() >= idle.SlowCopy }
 
 // A Call is one call of the runtime or driver API.
 type Call struct {

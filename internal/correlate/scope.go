@@ -136,6 +136,15 @@ func (s *Scope) hasOwner() bool {
 	return s.spec.Step || s.spec.Parent.IsValid() || len(s.spec.Members) > 0
 }
 
+// workArrived returns the time before which the host had nothing of this scope to launch.
+// A server may have had no request until then, whereas a step could have begun sooner.
+func (s *Scope) workArrived() int64 {
+	if s.Kind == Request || s.Kind == Batch {
+		return s.Began
+	}
+	return never
+}
+
 func (s *Scope) hold() { s.holds++ }
 
 func (s *Scope) rootOwner(method Method) Owner { return Owner{Scope: s, Span: s.Root, Method: method} }
