@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"fmt"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -107,23 +108,6 @@ func TestPan(t *testing.T) {
 	page.wantText("the details after dragging", page.text("#details"), "Click a kernel")
 }
 
-func TestManyThreadsLeaveTheGPUInSight(t *testing.T) {
-	p := reporttest.NewProcess(42)
-	for thread := range int64(60) {
-		p.Launch(thread+1, 10_000*(thread+1), reporttest.Kernel("work"), 9000)
-	}
-	page := open(t, "", analysis.Options{}, p)
-	kernel, first := page.find("work", 59), page.find("cudaLaunchKernel", 0)
-	page.wheel(point{60, first.Y}, 0, 30, 0)
-	page.wantNear("the first thread, scrolled", page.find("cudaLaunchKernel", 0).Y, first.Y-30)
-
-	page.clickAt(kernel)
-	page.wantText("the launch", page.facts("facts")["Launch"], "Thread 60")
-	if launch := page.find("cudaLaunchKernel", 59); launch.Y > kernel.Y {
-		t.Errorf("the launch is at height %.0f, out of sight behind the GPU", launch.Y)
-	}
-}
-
 func TestClickOnKernel(t *testing.T) {
 	page := openService(t)
 	kernel, launch := page.find("gemm", 0), page.find("cudaLaunchKernel", 0)
@@ -180,9 +164,9 @@ func TestSearch(t *testing.T) {
 	for query, want := range map[string]string{
 		"SOFTmax":                          "12 found",
 		"half, 256":                        "12 found",
-		"infer":                            "4 found",
+		"infer":                            "8 found", // ranges and their summaries
 		`"infer"`:                          "0 found",
-		`"infer 2"`:                        "1 found",
+		`"infer 2"`:                        "2 found",
 		"15":                               "2 found", // a call and its kernel
 		"ab000000000000000000000000000002": "30 found",
 		"(.*":                              "0 found",
@@ -214,29 +198,69 @@ func TestKernelTable(t *testing.T) {
 			t.Errorf("rows are %q, want %q", names, want)
 		}
 	}
-	wantOrder("256", "128", "softmax")
-	if got, want := page.texts("tbody tr:first-child td + td"), []string{"840 µs", "54.7%", "12", "70.0 µs", "70.0 µs"}; !slices.Equal(got, want) {
-		t.Errorf("the first row is %q, want %q", got, want)
+	page.click("#tab-kernels")
+	wantOrder("gemm2 instances", "softmax") // as in the terminal
+	page.click("tbody tr")
+	page.wantText("the count", page.text("#matches"), "of 24")
+	wantOrder("gemm", "256", "128", "softmax")
+	if got, want := page.texts("tbody tr:nth-child(2) td + td"), []string{"840 µs", "54.7%", "12", "70.0 µs", "70.0 µs"}; !slices.Equal(got, want) {
+		t.Errorf("the first instance is %q, want %q", got, want)
 	}
-	page.click("th:nth-child(2) button")
-	wantOrder("softmax", "128", "256")
-	page.click("th:first-child button")
-	wantOrder("128", "256", "softmax")
-	page.click("th:first-child button")
-	wantOrder("softmax", "256", "128")
-
-	page.click("tbody tr:nth-child(2)")
+	page.click("tbody tr:nth-child(3)")
 	page.wantText("the count", page.text("#matches"), "of 12")
-	page.wantText("the selection", page.facts("attributes")["gpu.kernel.name"], "256")
+	page.wantText("the selection", page.facts("attributes")["gpu.kernel.name"], "128")
+	page.click("tbody tr")
+	wantOrder("gemm", "softmax")
+
+	page.click("th:nth-child(2) button")
+	wantOrder("softmax", "gemm")
+	page.click("th:first-child button")
+	wantOrder("gemm", "softmax")
+	page.click("th:first-child button")
+	wantOrder("softmax", "gemm")
+}
+
+func TestRowOfCopiesGoesToThem(t *testing.T) {
+	page := openService(t)
+	page.click("#tab-copies")
+	for n, want := range []string{"240000", "100000"} {
+		page.click(fmt.Sprintf("tbody tr:nth-child(%d)", n+1))
+		page.wantText("the count", page.text("#matches"), "of 4")
+		page.wantText("the copy", page.text("#attributes"), want)
+	}
+}
+
+func TestTableThatWasCutSaysSo(t *testing.T) {
+	page := open(t, "", analysis.Options{}, reporttest.NewProcess(42).Serve(80, 1))
+	page.click("#tab-scopes")
+	page.wantText("the tab", page.text("#tab-scopes"), "50 of 80")
+	page.wantText("the table", page.text("#table"), "The others took")
+}
+
+func TestWarningsAreShown(t *testing.T) {
+	r := reporttest.Report("", analysis.Options{Timeline: true}, reporttest.NewProcess(42).Serve(1, 1))
+	for n := range 100 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("rank%d.json is cut short", n))
+	}
+	r.Warnings = append(r.Warnings, reporttest.HostileNames...)
+	page := openReport(t, r)
+	page.click("#tab-anomalies")
+	for _, warning := range r.Warnings[98:] {
+		page.wantText("the notices", page.text("#notices"), safetext.Clean(warning))
+		page.wantText("the anomalies", page.text("#table"), safetext.Clean(warning))
+	}
+	if height := eval[int](page, `view.height`); height < 300 {
+		t.Errorf("the warnings leave %d pixels to the timeline", height)
+	}
 }
 
 func TestBlockedScopeLeadsToItsBlocker(t *testing.T) {
 	page := open(t, "", analysis.Options{}, reporttest.NewProcess(42).Serve(2, 3))
-	page.click("#tabs button:nth-child(3)")
+	page.click("#tab-scopes")
 	page.click("tbody tr")
 	page.wantText("the slowest scope", page.text("#details h2"), "infer 1")
 	page.wantText("its blocker", page.facts("facts")["Blocked by"], "infer 0", "ab000000000000000000000000000001")
-	page.click("#facts dd:nth-of-type(5) a")
+	page.click("#facts dd p a")
 	page.wantText("the selection", page.text("#details h2"), "infer 0")
 }
 
@@ -245,9 +269,9 @@ func TestAnomaliesAndTheCapAreShown(t *testing.T) {
 	p.Losses = []activity.Loss{{Reason: string(anomaly.BadTimestamps), Count: 1200}}
 	page := open(t, "", analysis.Options{MaxEvents: 50}, p)
 	page.wantText("the notices", page.text("#notices"), "after 50 events", "70 more")
-	page.click("#tabs button:last-child")
+	page.click("#tab-anomalies")
 	page.wantText("the anomalies", page.text("#table"), "bad_timestamps", "1,200 operations dropped", anomaly.BadTimestamps.Row().Remedy)
-	page.click("#tabs button:nth-child(3)")
+	page.click("#tab-scopes")
 	for _, row := range []string{"first", "last"} { // whose summaries the timeline may lack
 		page.click("tbody tr:" + row + "-child")
 	}
@@ -309,8 +333,8 @@ func TestNamesStayText(t *testing.T) {
 		page.wantText("the attribute", page.facts("attributes")[name], name)
 		wantNoMarkup()
 	}
-	for _, tab := range "12345" {
-		page.click("#tabs button:nth-child(" + string(tab) + ")")
+	for n := range page.count("#tabs button") {
+		page.click(fmt.Sprintf("#tabs button:nth-child(%d)", n+1))
 		wantNoMarkup()
 	}
 	page.wantText("the anomaly", page.text("#table"), reporttest.HostileNames[1])

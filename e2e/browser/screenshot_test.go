@@ -2,6 +2,7 @@ package browser
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,10 +15,11 @@ import (
 var (
 	pageFlag   = flag.String("page", "", "the HTML `file` that TestScreenshot shows")
 	pngFlag    = flag.String("png", "screenshot.png", "the `file` that TestScreenshot writes")
-	selectFlag = flag.String("select", "", "select a match of this `search`, in place of the top kernel's longest run")
+	selectFlag = flag.String("select", "", "select a match of this `search`, or with \"row\" the first row of the tab")
 	matchFlag  = flag.Int("match", 1, "the `number` of the match to select")
 	keysFlag   = flag.String("keys", "", "`keys` to press after selecting, such as sss to zoom out")
-	tabFlag    = flag.String("tab", "1", "the `number` of the tab to show, from 1")
+	tabFlag    = flag.String("tab", "", "the `id` of the tab to show, such as scopes")
+	sizeFlag   = flag.String("size", "1440x860", "the size of the window")
 	schemeFlag = flag.String("scheme", "light", "light or dark")
 	scaleFlag  = flag.Float64("scale", 1.5, "device pixels to a CSS pixel")
 )
@@ -32,16 +34,19 @@ func TestScreenshot(t *testing.T) {
 	}
 	page := openFile(t, path)
 	page.preferScheme(*schemeFlag)
-	page.do(chromedp.EmulateViewport(windowWidth, windowHeight, chromedp.EmulateScale(*scaleFlag)), chromedp.Reload())
-	switch {
-	case *selectFlag != "":
+	var width, height int64
+	_, err = fmt.Sscanf(*sizeFlag, "%dx%d", &width, &height)
+	page.check(err)
+	page.do(chromedp.EmulateViewport(width, height, chromedp.EmulateScale(*scaleFlag)), chromedp.Reload())
+	if *tabFlag != "" {
+		page.click("#tab-" + *tabFlag)
+	}
+	if *selectFlag == "row" {
+		page.click("#table [tabindex]")
+	} else if *selectFlag != "" {
 		page.search(*selectFlag + strings.Repeat(kb.Enter, *matchFlag) + kb.Escape)
-	case len(page.texts("tbody tr")) > 0:
-		page.click("tbody tr")
-		page.search(kb.Escape) // ends the search, which dims all else
 	}
 	page.press(*keysFlag)
-	page.click("#tabs button:nth-child(" + *tabFlag + ")")
 	page.click("h1") // takes the pointer off the table
 
 	png, err := chromedp.Run(page.ctx, chromedp.CaptureScreenshot())

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -17,8 +18,10 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/report/reporttest"
 	"github.com/otelgpu/go-otelgpu/internal/testutil/testenv"
 )
@@ -67,9 +70,12 @@ type tab struct {
 // open writes the page of some processes and shows it.
 func open(tb testing.TB, title string, opts analysis.Options, processes ...*reporttest.Process) *tab {
 	tb.Helper()
-	testenv.Program(tb, "chromium", "chromium")
 	opts.Timeline = true
-	r := reporttest.Report(title, opts, processes...)
+	return openReport(tb, reporttest.Report(title, opts, processes...))
+}
+
+func openReport(tb testing.TB, r *report.Report) *tab {
+	tb.Helper()
 	file, err := os.Create(filepath.Join(tb.TempDir(), "report.html"))
 	if err != nil {
 		tb.Fatal(err)
@@ -110,7 +116,7 @@ func (t *tab) watch(event any, page string) {
 	defer t.mu.Unlock()
 	switch e := event.(type) {
 	case *network.EventRequestWillBeSent:
-		if e.Request.URL != page {
+		if address, _, _ := strings.Cut(e.Request.URL, "#"); address != page {
 			t.faults = append(t.faults, "the page asked for "+e.Request.URL)
 		}
 	case *runtime.EventExceptionThrown:
@@ -184,6 +190,17 @@ func (t *tab) press(keys string) {
 	t.do(chromedp.KeyEvent(keys))
 }
 
+func (t *tab) pressWith(modifier kb.Modifier, keys string) {
+	t.Helper()
+	t.do(chromedp.KeyEvent(keys, chromedp.KeyModifiers(modifier)))
+}
+
+// count returns how many nodes match a selector.
+func (t *tab) count(selector string) int {
+	t.Helper()
+	return len(t.texts(selector))
+}
+
 func (t *tab) search(keys string) {
 	t.Helper()
 	t.click("#search")
@@ -207,8 +224,8 @@ type point struct {
 func (t *tab) find(name string, nth int) point {
 	t.Helper()
 	return eval[point](t, `{
-		const box = boxOf(eventsWhere((i) => templateOf(i).name === %q)[%d]);
-		({ x: (box.left + box.right) / 2, y: canvas.getBoundingClientRect().top + box.top + BOX / 2 })
+		const box = boxOf(eventsWhere((i) => nameOf(i) === %q && templateOf(i).kind !== "summary")[%d]);
+		({ x: (box.left + box.right) / 2, y: canvas.getBoundingClientRect().top + box.top + box.height / 2 })
 	}`, name, nth)
 }
 

@@ -33,17 +33,19 @@ type Collector struct {
 	totals   *totalsBuilder
 	timeline *timelineBuilder // nil unless asked for
 	sources  []source
+	times    processTimes
 }
 
 // A Result is a snapshot of a collector. Later records do not change it.
 type Result struct {
 	Totals
+	Runs     Runs
 	Timeline *Timeline // nil unless asked for
 }
 
 // NewCollector returns a collector with no records.
 func NewCollector(opts Options) *Collector {
-	c := &Collector{totals: newTotalsBuilder()}
+	c := &Collector{totals: newTotalsBuilder(), times: processTimes{}}
 	if opts.Timeline {
 		c.timeline = newTimelineBuilder(cmp.Or(opts.MaxEvents, DefaultMaxEvents))
 	}
@@ -54,7 +56,7 @@ func NewCollector(opts Options) *Collector {
 func (c *Collector) Result() *Result {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := &Result{Totals: c.totals.build()}
+	r := &Result{Totals: c.totals.build(), Runs: c.times.runs()}
 	if c.timeline != nil {
 		r.Timeline = c.timeline.build()
 	}
@@ -70,6 +72,7 @@ func (c *Collector) collect(s *correlate.Scope, start, end int64, toTotals, toTi
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.totals.times.Cover(start+s.WallOffset, end+s.WallOffset)
+	c.times.cover(s.Resource, start+s.WallOffset, end+s.WallOffset)
 	if toTotals != nil {
 		toTotals()
 	}

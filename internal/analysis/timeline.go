@@ -3,7 +3,6 @@ package analysis
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -15,9 +14,6 @@ import (
 // None stands for an event that a timeline does not have.
 const None = -1
 
-// unrelatedAfter is the gap past which processes belong to different runs.
-const unrelatedAfter = int64(time.Hour)
-
 // A Timeline has single events, arranged by process and track. An event is known by
 // its index in Events.
 type Timeline struct {
@@ -26,7 +22,7 @@ type Timeline struct {
 	Omitted uint64 // events for which there was no room
 
 	Templates []Template
-	Traces    []trace.TraceID
+	Traces    []trace.TraceID // of each scope
 	Processes []*ProcessTimeline
 	Times     correlate.Interval
 
@@ -40,7 +36,7 @@ type Event struct {
 	Correlation     uint64 // of an operation or a call
 	LaunchDelay     int64  // of an operation that is Launched
 	id, parentID    trace.SpanID
-	Template, Trace uint32 // indexes in the timeline
+	Template, Scope uint32 // indexes in the timeline's Templates and Traces
 	track           uint32
 	Launched        bool
 }
@@ -99,9 +95,8 @@ type Blocker struct {
 // A ProcessTimeline is one process's part of a timeline.
 type ProcessTimeline struct {
 	Process
-	Times    correlate.Interval
-	RunStart int64   // when the earliest process of the same run began
-	Tracks   []Track // threads, and then each device's summaries and streams
+	Times  correlate.Interval
+	Tracks []Track // threads, and then each device's summaries and streams
 }
 
 // A TrackKind says what a track shows. The kinds are in order from the top of a process down.
@@ -156,18 +151,18 @@ func (t *Timeline) SummaryEvent(id SummaryID) int {
 func (t *Timeline) findParents(tracks []trackKey) {
 	type spanKey struct {
 		process *resource.Resource
-		trace   uint32
+		trace   trace.TraceID
 		id      trace.SpanID
 	}
 	byID := map[spanKey]int{}
 	for i, e := range t.Events {
 		if e.id.IsValid() {
-			byID[spanKey{tracks[e.track].process, e.Trace, e.id}] = i
+			byID[spanKey{tracks[e.track].process, t.Traces[e.Scope], e.id}] = i
 		}
 	}
 	t.Parents = make([]int, len(t.Events))
 	for i, e := range t.Events {
-		parent, ok := byID[spanKey{tracks[e.track].process, e.Trace, e.parentID}]
+		parent, ok := byID[spanKey{tracks[e.track].process, t.Traces[e.Scope], e.parentID}]
 		if !ok {
 			parent = None
 		}
@@ -199,13 +194,7 @@ func (t *Timeline) arrange(keys []trackKey) {
 	}
 
 	slices.SortStableFunc(t.Processes, func(a, b *ProcessTimeline) int { return cmp.Compare(a.Times.Start, b.Times.Start) })
-	var run correlate.Interval
 	for _, p := range t.Processes {
-		if p.Times.Start-unrelatedAfter > run.End {
-			run = correlate.Interval{}
-		}
-		run.Merge(p.Times)
-		p.RunStart = run.Start
 		t.Times.Merge(p.Times)
 		slices.SortFunc(p.Tracks, compareTracks)
 	}

@@ -16,6 +16,9 @@ import (
 )
 
 const (
+	// keptBlockers is more than a span links to, since the page marks the work of each.
+	keptBlockers = 8
+
 	// maxTableBytes caps what events share, which only grows large when most events have
 	// a name or attributes of their own.
 	maxTableBytes = 256 << 20
@@ -29,6 +32,12 @@ type trackKey struct {
 	TrackID
 }
 
+// Several scopes may have one trace.
+type scopeKey struct {
+	trace  trace.TraceID
+	serial uint32
+}
+
 // A timelineBuilder keeps the first events, as far as it has room. It only ever appends,
 // so a Timeline can share its arrays.
 type timelineBuilder struct {
@@ -39,7 +48,7 @@ type timelineBuilder struct {
 	events     []Event
 	summaries  map[SummaryID]int
 	tracks     table[trackKey]
-	traces     table[trace.TraceID]
+	scopes     table[scopeKey]
 	templates  table[Template]
 	names      table[*correlate.Name]
 	attributes table[attribute.KeyValue]
@@ -120,7 +129,7 @@ func (b *timelineBuilder) addAllocation(a *correlate.Allocation) {
 func (b *timelineBuilder) addSummary(s *correlate.Scope, summary *correlate.Summary, cpuWait int64) {
 	kept := &Summary{Totals: summary.Totals, CPUWait: cpuWait, Late: s.IsLate() || summary.Late}
 	kept.Kernels, kept.OtherKernels = summary.TopKernels(make([]correlate.KernelTime, spanattr.ShownKernels))
-	blockers, rest := summary.TopBlockers(make([]correlate.Blocker, spanattr.ShownBlockers))
+	blockers, rest := summary.TopBlockers(make([]correlate.Blocker, keptBlockers))
 	for _, blocker := range blockers {
 		id := SummaryID{blocker.Scope.Serial, summary.Device.ID}
 		kept.Blockers = append(kept.Blockers, Blocker{id, blocker.Scope.TraceID, blocker.Time})
@@ -156,7 +165,7 @@ func (b *timelineBuilder) add(s *correlate.Scope, track TrackID, e Event, templa
 	}
 	e.Start, e.End = e.Start+s.WallOffset, e.End+s.WallOffset
 	e.track, _ = b.tracks.intern(trackKey{s.Resource, track})
-	e.Trace, _ = b.traces.intern(s.TraceID)
+	e.Scope, _ = b.scopes.intern(scopeKey{s.TraceID, s.Serial})
 	b.events = append(b.events, e)
 	return true
 }
@@ -185,8 +194,11 @@ func unpackIndexes(packed string) iter.Seq[uint32] {
 func (b *timelineBuilder) build() *Timeline {
 	t := &Timeline{
 		Events: slices.Clip(b.events), Omitted: b.omitted,
-		Templates: slices.Clip(b.templates.values), Traces: slices.Clip(b.traces.values),
+		Templates:  slices.Clip(b.templates.values),
 		attributes: b.attributes.values, summaries: maps.Clone(b.summaries),
+	}
+	for _, scope := range b.scopes.values {
+		t.Traces = append(t.Traces, scope.trace)
 	}
 	t.findParents(b.tracks.values)
 	t.arrange(b.tracks.values)

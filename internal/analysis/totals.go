@@ -93,6 +93,14 @@ type TransferKind struct {
 	Migration bool
 }
 
+// TransferKindOf reports whether an operation is a transfer, and of which kind.
+func TransferKindOf(op *correlate.OpSpec) (TransferKind, bool) {
+	if op.Name.Kind == correlate.KindMemcpy {
+		return TransferKind{Direction: op.Name.Direction, Pageable: op.Pageable, Migration: op.Name.Migration}, true
+	}
+	return TransferKind{Memset: true}, op.Name.Kind == correlate.KindMemset
+}
+
 // A Transfer adds up the transfers of one kind.
 type Transfer struct {
 	TransferKind
@@ -210,13 +218,10 @@ func (b *totalsBuilder) addOperation(op *correlate.Operation) {
 	one := OpTotal{Count: 1, Time: op.Duration(), Longest: op.Duration(), Bytes: int64(op.Bytes)}
 	b.operations.add(one)
 	b.deviceTotal(op.Owner.Scope, op.Device, one.Time).Operations++
-	switch name := op.Name; name.Kind {
-	case correlate.KindMemcpy:
-		b.addTransfer(TransferKind{Direction: name.Direction, Pageable: op.Pageable, Migration: name.Migration}, one)
-	case correlate.KindMemset:
-		b.addTransfer(TransferKind{Memset: true}, one)
-	default:
-		b.kernels.Add(KernelName{name.Text, cmp.Or(name.Full, name.Text)}, one.Time).add(one)
+	if kind, ok := TransferKindOf(&op.OpSpec); ok {
+		b.addTransfer(kind, one)
+	} else {
+		b.kernels.Add(KernelName{op.Name.Text, cmp.Or(op.Name.Full, op.Name.Text)}, one.Time).add(one)
 	}
 }
 

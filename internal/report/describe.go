@@ -44,7 +44,11 @@ func describe(timeline *analysis.Timeline, t *analysis.Template) description {
 	list := spanattr.Summary(nil, t.Scope, &s.Totals, s.CPUWait)
 	list = spanattr.Device(list, t.Device)
 	list = spanattr.TopKernels(list, s.Kernels, s.OtherKernels)
-	list = spanattr.IntIfSet(list, attr.SummaryOtherBlockers, s.OtherBlockers)
+	unlinked := s.OtherBlockers
+	for _, b := range s.Blockers[min(len(s.Blockers), spanattr.ShownBlockers):] {
+		unlinked += b.Time
+	}
+	list = spanattr.IntIfSet(list, attr.SummaryOtherBlockers, unlinked)
 	return description{attr.TypeSummary, "gpu summary", spanattr.SummaryScope(list, t.Name, int(t.Members), given, s.Late)}
 }
 

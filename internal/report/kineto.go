@@ -80,7 +80,7 @@ func kinetoEvent(timeline *analysis.Timeline, event int) chromeEvent {
 		out.Args["correlation"] = e.Correlation
 	}
 	if t.Kind == analysis.OperationEvent || t.Kind == analysis.SummaryEvent || t.IsScope {
-		out.Args["trace id"] = timeline.Traces[e.Trace].String()
+		out.Args["trace id"] = timeline.Traces[e.Scope].String()
 	}
 
 	switch t.Kind {

@@ -2,25 +2,28 @@ package report
 
 import (
 	"strconv"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
+	"github.com/otelgpu/go-otelgpu/internal/spanattr"
 )
 
 // pageTimeline holds events in columns, ordered by track, row and start. An
 // event is known by its position in them.
 type pageTimeline struct {
-	Tracks    []pageTrack    `json:"tracks"`
+	Groups    []pageGroup    `json:"groups"`
 	Templates []pageTemplate `json:"templates"`
 	Pairs     [][2]string    `json:"pairs"`
-	Traces    []string       `json:"traces"`
+	Traces    []string       `json:"traces"` // of each scope
 
-	Start       []exactInt `json:"start"` // after the origin of its track
+	Start       []exactInt `json:"start"` // after the origin of its group
 	Duration    []exactInt `json:"duration"`
 	Template    []uint32   `json:"template"`
-	Trace       []uint32   `json:"trace"`
+	Scope       []uint32   `json:"scope"`
 	Parent      []int      `json:"parent"`
 	Correlation []exactInt `json:"correlation"`
 	LaunchDelay []exactInt `json:"launchDelay"`
@@ -31,18 +34,24 @@ type pageTimeline struct {
 	positions []int // of the timeline's events
 }
 
+// A pageGroup is the threads of a process, or the tracks of one of its devices.
+type pageGroup struct {
+	Name   string      `json:"name"`
+	GPU    bool        `json:"gpu"`
+	Origin exactInt    `json:"origin"` // Unix nanoseconds
+	Tracks []pageTrack `json:"tracks"`
+}
+
 type pageTrack struct {
-	Name   string   `json:"name"`
-	Group  string   `json:"group"`
-	GPU    bool     `json:"gpu"`
-	Origin exactInt `json:"origin"` // Unix nanoseconds
-	Rows   []int    `json:"rows"`   // how many events each has
+	Name string `json:"name"`
+	Rows []int  `json:"rows"` // how many events each has
 }
 
 type pageTemplate struct {
-	Kind  string   `json:"kind"`
-	Name  string   `json:"name"`
-	Pairs []uint32 `json:"pairs"`
+	Kind    string   `json:"kind"`
+	Name    string   `json:"name"`
+	Aliases []string `json:"aliases,omitempty"`
+	Pairs   []uint32 `json:"pairs"`
 }
 
 type pageBlocker struct {
@@ -70,25 +79,30 @@ func (n exactInt) MarshalJSON() ([]byte, error) {
 	return strconv.AppendInt(nil, n.value, 10), nil
 }
 
-func newPageTimeline(t *analysis.Timeline) *pageTimeline {
+func newPageTimeline(t *analysis.Timeline, runs analysis.Runs) *pageTimeline {
 	p := &pageTimeline{positions: make([]int, len(t.Events)), Blockers: map[int][]pageBlocker{}, OtherBlockers: map[int]int64{}}
 	order := make([]int, 0, len(t.Events))
 	for _, process := range t.Processes {
-		for _, track := range process.Tracks {
-			// Each run starts at zero. On one axis, runs that are far apart would each be a sliver.
-			added := pageTrack{
-				Name: trackName(track.TrackID), Group: safetext.Clean(groupName(t, process, track)),
-				GPU: track.OnGPU(), Origin: exact(process.RunStart),
+		// Each run starts at zero. On one axis, runs that are far apart would each be a sliver.
+		origin, when := runs.StartOf(process.Times.Start), ""
+		if len(runs) > 1 {
+			when = time.Unix(0, origin).UTC().Format(" · run of 2006-01-02 15:04 UTC")
+		}
+		for n, track := range process.Tracks {
+			if n == 0 || !inSameGroup(process.Tracks[n-1], track) {
+				p.Groups = append(p.Groups, pageGroup{Name: safetext.Clean(groupName(t, process, track)) + when, GPU: track.OnGPU(), Origin: exact(origin)})
 			}
+			added := pageTrack{Name: trackName(track.TrackID)}
 			for _, row := range stackRows(t, track) {
 				added.Rows = append(added.Rows, len(row))
 				for _, i := range row {
 					p.positions[i] = len(order)
 					order = append(order, i)
-					p.addEvent(t.Events[i], t.TemplateOf(i), process.RunStart)
+					p.addEvent(t.Events[i], t.TemplateOf(i), origin)
 				}
 			}
-			p.Tracks = append(p.Tracks, added)
+			group := &p.Groups[len(p.Groups)-1]
+			group.Tracks = append(group.Tracks, added)
 		}
 	}
 	for _, i := range order {
@@ -104,6 +118,8 @@ func newPageTimeline(t *analysis.Timeline) *pageTimeline {
 	return p
 }
 
+func inSameGroup(a, b analysis.Track) bool { return a.OnGPU() == b.OnGPU() && a.Device == b.Device }
+
 func (p *pageTimeline) position(event int) int {
 	if event == analysis.None {
 		return analysis.None
@@ -115,7 +131,7 @@ func (p *pageTimeline) addEvent(e analysis.Event, template *analysis.Template, o
 	p.Start = append(p.Start, exact(e.Start-origin))
 	p.Duration = append(p.Duration, exact(e.End-e.Start))
 	p.Template = append(p.Template, e.Template)
-	p.Trace = append(p.Trace, e.Trace)
+	p.Scope = append(p.Scope, e.Scope)
 	p.Correlation = append(p.Correlation, exactInt{int64(e.Correlation), hasCorrelation(template)})
 	p.LaunchDelay = append(p.LaunchDelay, exactInt{e.LaunchDelay, e.Launched})
 }
@@ -135,8 +151,31 @@ func (p *pageTimeline) addTemplates(t *analysis.Timeline) {
 			}
 			pairs[j] = index
 		}
-		p.Templates[i] = pageTemplate{d.kind, safetext.Clean(d.name), pairs}
+		names := namesOnPage(&t.Templates[i], d)
+		p.Templates[i] = pageTemplate{d.kind, names[0], names[1:], pairs}
 	}
+}
+
+// namesOnPage returns the name that the page shows for some events, and then any others
+// that a search finds them by. Each row of a table of operations has one of these.
+func namesOnPage(t *analysis.Template, d description) []string {
+	names := []string{d.name}
+	switch {
+	case t.Kind == analysis.SummaryEvent && t.Name != nil:
+		names[0] = correlate.CleanText(t.Name.Text, correlate.MaxShortNameBytes)
+	case t.Kind == analysis.SummaryEvent:
+		names[0] = spanattr.KindOf(t.Scope)
+	case t.Kind == analysis.OperationEvent:
+		if kind, ok := analysis.TransferKindOf(&t.OpSpec); ok {
+			names = append(names, transferName(kind))
+		} else if t.Name.Full != "" {
+			names = append(names, t.Name.Full)
+		}
+	}
+	for i, name := range names {
+		names[i] = safetext.Clean(name)
+	}
+	return names
 }
 
 func (p *pageTimeline) addBlockers(t *analysis.Timeline, at int, summary *analysis.Summary) {

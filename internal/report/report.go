@@ -45,6 +45,10 @@ func (r *Report) overview() string {
 	if r.Operations.Count == 0 {
 		return "No GPU work was recorded."
 	}
-	return plural(r.Operations.Count, "operation") + " took " + formatDuration(r.Operations.Time) +
-		" of device time, in " + formatDuration(r.Times.Duration()) + " traced."
+	overview := plural(r.Operations.Count, "operation") + " took " + formatDuration(r.Operations.Time) +
+		" of device time, in " + formatDuration(r.Runs.Duration()) + " traced"
+	if len(r.Runs) > 1 {
+		overview += fmt.Sprintf(" in %d runs that were over an hour apart", len(r.Runs))
+	}
+	return overview + "."
 }

@@ -31,7 +31,7 @@ func TestCutListsSayHowMuchTheRestHold(t *testing.T) {
 	r := reportOf(analysis.Options{Timeline: true}, p)
 	wantParts(t, textOf(t, r, nil, report.TextOptions{}), "50 more 49.6 ms 83.3% 50", "55 more, together 55.0 ms")
 	var page strings.Builder
-	if err := r.WriteHTML(&page); err != nil || !strings.Contains(page.String(), "And 10 more, which took 10.0 ms together.") {
+	if err := r.WriteHTML(&page); err != nil || !strings.Contains(page.String(), `"outOf":"60","note":"The others took 10.0 ms together."`) {
 		t.Errorf("the page does not say what its table of scopes leaves out (%v)", err)
 	}
 }

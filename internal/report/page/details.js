@@ -1,18 +1,22 @@
 
 // The panel that explains the selected event.
 
-function swatch(kind, name) {
+function swatch({ kind, name }) {
   const node = element("span", { className: "swatch" });
   node.style.background = theme.tints[tintOf(kind, name)];
   return node;
 }
 
+// A link's address lets it be copied, or opened in another tab.
 function linkTo(event, text = nameOf(event)) {
   const onclick = (click) => {
+    if (click.ctrlKey || click.metaKey || click.shiftKey) return;
     click.preventDefault();
     goTo(event);
+    byId("details").focus(); // The link that had the focus is gone.
   };
-  return element("a", { href: "#", onclick }, text);
+  const room = Math.max(durationOf(event), 1000);
+  return element("a", { href: addressOf({ event, from: starts[event] - room, to: ends[event] + room }), onclick }, text);
 }
 
 // facts takes entries of a term and the nodes that describe it.
@@ -27,7 +31,7 @@ function factsOf(event) {
   if (templateOf(event).kind !== "mark") {
     entries.push(["Duration", formatDuration(durationOf(event)), muted(` · ${formatCount(BigInt(columns.duration[event]))} ns`)]);
   }
-  entries.push(["Start", formatInstant(exactStartOf(event))], ["On", `${track.name} · ${track.group}`]);
+  entries.push(["Start", formatInstant(exactStartOf(event))], ["On", `${track.name} · ${track.group.name}`]);
 
   const launch = launchOf(event);
   if (launch !== NONE) {
@@ -36,23 +40,46 @@ function factsOf(event) {
     entries.push(["Launch", linkTo(launch), muted(` on ${rowOf(launch).track.name}, ${when}`)]);
   } else if (templateOf(event).isOperation) {
     entries.push(["Launch", muted("not recorded")]);
-  } else if (view.launched.length > 0) {
-    const [first] = view.launched;
-    const time = view.launched.reduce((sum, operation) => sum + durationOf(operation), 0);
-    const what = view.launched.length > 1 ? plural(view.launched.length, "operation") : nameOf(first);
+  } else if (selection.launched.length > 0) {
+    const [first] = selection.launched;
+    const time = sum(selection.launched, durationOf);
+    const what = selection.launched.length > 1 ? plural(selection.launched.length, "operation") : nameOf(first);
     entries.push(["Launched", linkTo(first, what), muted(` · ${formatDuration(time)} of device time`)]);
   }
 
-  const ranges = view.ancestors.filter((ancestor) => ancestor !== launch);
+  const ranges = selection.ancestors.filter((ancestor) => ancestor !== launch);
   if (ranges.length > 0) entries.push(["Ranges", ...ranges.flatMap((range) => [muted(" › "), linkTo(range)]).slice(1)]);
-  for (const { trace, time, event: summary } of columns.blockers[event] ?? []) {
-    const who = summary === NONE ? [] : [linkTo(summary), " "];
-    entries.push(["Blocked by", ...who, `for ${formatDuration(time)}`, muted(` · trace ${trace}`)]);
-  }
-  const others = columns.otherBlockers[event];
-  if (others) entries.push(["Blocked by", `others for ${formatDuration(others)}`]);
-  entries.push(["Trace", traceOf(event)]);
+  entries.push(...selection.summaries.flatMap(blockerFacts), ["Trace", traceOf(event)]);
   return entries;
+}
+
+// blockerFacts accounts for all the blocked time of a summary.
+function blockerFacts(summary) {
+  const lines = blockersOf(summary).map(({ trace, time, event }) => [
+    event === NONE ? "another scope" : linkTo(event), ` for ${formatDuration(time)}`, muted(` · trace ${trace}`)]);
+  const others = columns.otherBlockers[summary];
+  if (others) lines.push([`${lines.length > 0 ? "and " : ""}others for ${formatDuration(others)}`]);
+  if (lines.length === 0) return [];
+  return [[data.hasRequests ? "Blocked by" : "Queued behind", ...lines.map((line) => element("p", { className: "clip" }, ...line))]];
+}
+
+// operationList lists some operations, and more of them on request.
+function operationList(operations) {
+  const PAGE = 50;
+  const list = element("ol", { id: "operations" });
+  const more = element("button", { id: "more" });
+  const addPage = () => {
+    const added = operations.slice(list.childElementCount, list.childElementCount + PAGE).map((operation) =>
+      element("li", {},
+        swatch(templateOf(operation)), element("span", { className: "clip" }, linkTo(operation)), muted(formatDuration(durationOf(operation)))));
+    list.append(...added);
+    more.textContent = `${formatCount(list.childElementCount)} of ${formatCount(operations.length)} · show more`;
+    more.hidden = list.childElementCount === operations.length;
+    return added;
+  };
+  addPage();
+  more.onclick = () => addPage()[0].querySelector("a").focus();
+  return [element("h3", {}, "Operations"), list, more];
 }
 
 function attributesOf(event) {
@@ -63,7 +90,8 @@ function attributesOf(event) {
 }
 
 function showDetails() {
-  const event = view.selected;
+  const { event } = selection;
+  byId("details").scrollTop = 0;
   if (event === NONE) {
     byId("details").replaceChildren(
       element("p", { className: "empty" }, "Click a kernel to see its launch, its ranges and its attributes."));
@@ -72,9 +100,10 @@ function showDetails() {
   const { kind, name, split } = templateOf(event);
   const attributes = attributesOf(event);
   byId("details").replaceChildren(
-    element("h2", {}, swatch(kind, name),
+    element("h2", {}, swatch({ kind, name }),
       element("span", { className: "clip", title: nameOf(event) }, nameOf(event)), element("span", { className: "badge" }, kind)),
     ...(split ? [splitLegend(split), splitBar(split)] : []),
     facts("facts", factsOf(event)),
+    ...(selection.launched.length > 1 ? operationList(selection.launched) : []),
     ...(attributes.length > 0 ? [element("h3", {}, "Attributes"), facts("attributes", attributes)] : []));
 }

@@ -4,6 +4,7 @@
 
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+const sum = (list, value) => list.reduce((total, item) => total + value(item), 0);
 
 // element builds a node. Strings among the children stay text.
 function element(tag, properties, ...children) {
@@ -11,6 +12,10 @@ function element(tag, properties, ...children) {
   node.append(...children);
   return node;
 }
+
+// isShortcut reports whether a key press is meant for the browser, as Ctrl+F and Alt+← are.
+// Many keyboards need Alt for a bracket.
+const isShortcut = ({ key, metaKey, ctrlKey, altKey }) => metaKey || (altKey ? !"[]".includes(key) : ctrlKey);
 
 const muted = (text) => element("span", { className: "muted" }, text);
 
@@ -55,12 +60,15 @@ function bar(whole, ...parts) {
 
 const states = ["busy", "blocked", "idle"];
 const splitTotal = (split) => split.busy + split.blocked + split.idle;
-const splitBar = (split) => bar(splitTotal(split), ...states.map((state) => [state, split[state]]));
+
+// Without requests, a step is only ever behind earlier steps of the same program, which is no fault.
+const stateName = (state) => (state === "blocked" && !data.hasRequests ? "queued" : state);
+const splitBar = (split) => bar(splitTotal(split), ...states.map((state) => [stateName(state), split[state]]));
 
 function splitLegend(split) {
   const entry = (state) =>
     element("span", {},
-      element("span", { className: `swatch ${state}` }), `${state} `,
+      element("span", { className: `swatch ${stateName(state)}` }), `${stateName(state)} `,
       element("b", {}, formatDuration(split[state])), " ", muted(split[state] > 0 ? formatShare(split[state], splitTotal(split)) : ""));
   return element("div", { className: "legend" }, ...states.map(entry));
 }

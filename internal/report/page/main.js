@@ -39,6 +39,8 @@ byId("theme").addEventListener("click", () => {
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", applyTheme);
 
 applyTheme();
-showMatchCount();
+resize();
+loadAddress();
+addEventListener("hashchange", loadAddress);
 followResolution();
 new ResizeObserver(resize).observe(canvas);

@@ -13,10 +13,9 @@ const extent = ends.reduce((latest, end) => Math.max(latest, end), 1);
 
 const operationKinds = new Set(["kernel", "memcpy", "memset", "graph"]);
 
-const templates = (columns.templates ?? []).map(({ kind, name, pairs }) => {
+const templates = (columns.templates ?? []).map(({ kind, name, aliases, pairs }) => {
   const attributes = new Map(pairs.map((pair) => columns.pairs[pair]));
-  const fullName = attributes.get("gpu.kernel.name") ?? name;
-  const template = { kind, name, fullName, attributes, isOperation: operationKinds.has(kind) };
+  const template = { kind, name, names: [name, ...(aliases ?? [])], attributes, isOperation: operationKinds.has(kind) };
   if (kind === "summary") {
     template.split = Object.fromEntries(states.map((state) => [state, Number(attributes.get(`gpu.summary.${state}_ns`) ?? 0)]));
   }
@@ -25,25 +24,27 @@ const templates = (columns.templates ?? []).map(({ kind, name, pairs }) => {
 
 const templateOf = (event) => templates[columns.template[event]];
 const parentOf = (event) => columns.parent[event];
-const traceOf = (event) => columns.traces[columns.trace[event]];
+const nameOf = (event) => templateOf(event).name;
+const scopeOf = (event) => columns.scope[event];
+const traceOf = (event) => columns.traces[scopeOf(event)];
 const durationOf = (event) => ends[event] - starts[event];
+const blockersOf = (summary) => columns.blockers[summary] ?? [];
 
-// nameOf calls a summary by the name of its scope.
-function nameOf(event) {
-  const { kind, name, attributes } = templateOf(event);
-  return kind === "summary" ? (attributes.get("gpu.scope.name") ?? attributes.get("gpu.scope.kind")) : name;
-}
-
-// A row is the events from first up to limit, in order of start.
+// A group is the threads of a process, or the tracks of a device. A row is the events
+// from first up to limit, in order of start.
 const rows = [];
-const tracks = (columns.tracks ?? []).map((track) => {
-  const own = { ...track, collapsed: false, top: 0 };
-  own.rows = track.rows.map((count, depth) => {
-    const first = rows.at(-1)?.limit ?? 0;
-    rows.push({ track: own, depth, first, limit: first + count });
-    return rows.at(-1);
+const groups = (columns.groups ?? []).map(({ name, gpu, origin, tracks }) => {
+  const group = { name, gpu, origin, mayShrink: gpu };
+  group.tracks = tracks.map((given) => {
+    const track = { name: given.name, group, folded: false };
+    track.rows = given.rows.map((count, depth) => {
+      const first = rows.at(-1)?.limit ?? 0;
+      rows.push({ track, depth, first, limit: first + count });
+      return rows.at(-1);
+    });
+    return track;
   });
-  return own;
+  return group;
 });
 
 // reach is the latest end so far in each row, which rises even where events overlap.
@@ -69,7 +70,14 @@ function firstAtLeast(values, target, first, limit) {
 
 const rowLimits = rows.map((row) => row.limit);
 const rowOf = (event) => rows[firstAtLeast(rowLimits, event + 1, 0, rows.length)];
-const exactStartOf = (event) => BigInt(rowOf(event).track.origin) + BigInt(columns.start[event]);
+const groupOf = (event) => rowOf(event).track.group;
+const exactStartOf = (event) => BigInt(groupOf(event).origin) + BigInt(columns.start[event]);
+const distanceOf = (event, time) => Math.max(starts[event] - time, time - ends[event], 0);
+
+function nearestIn(row, time) {
+  const next = firstAtLeast(reach, time, row.first, row.limit - 1);
+  return next > row.first && distanceOf(next - 1, time) < distanceOf(next, time) ? next - 1 : next;
+}
 
 // ancestorsOf lists the outermost first.
 function ancestorsOf(event) {
@@ -90,25 +98,33 @@ function eventsWhere(test) {
   return found.sort((a, b) => starts[a] - starts[b]);
 }
 
-// operationsUnder lists what a call or a range launched.
-function operationsUnder(event) {
-  if (rowOf(event).track.gpu) return [];
-  return eventsWhere((i) => {
-    if (!templateOf(i).isOperation) return false;
-    while (i !== NONE && i !== event) i = parentOf(i);
-    return i === event;
-  });
+function isWithin(event, ancestor) {
+  while (event !== NONE && event !== ancestor) event = parentOf(event);
+  return event === ancestor;
 }
+
+// operationsOf lists what a call or a range launched, or the work that a summary sums up.
+function operationsOf(event) {
+  const { kind, isOperation } = templateOf(event);
+  if (isOperation) return [event];
+  const belongs = kind === "summary"
+    ? (i) => scopeOf(i) === scopeOf(event) && groupOf(i) === groupOf(event)
+    : (i) => isWithin(i, event);
+  return eventsWhere((i) => templateOf(i).isOperation && belongs(i));
+}
+
+// summariesOf lists the summaries of a scope, which is given as one of them or as its range.
+const summariesOf = (event) => eventsWhere((i) => templateOf(i).kind === "summary" && (i === event || parentOf(i) === event));
 
 // matching finds text in names, or the start of a trace id, or a whole correlation
 // id. Text in double quotes must be a whole name.
 function matching(query) {
   const whole = /^"(.*)"$/s.exec(query)?.[1];
   const text = query.toLowerCase();
-  const inTemplate = templates.map(({ name, fullName }) =>
-    whole === undefined ? `${name}\n${fullName}`.toLowerCase().includes(text) : name === whole || fullName === whole);
+  const inName = whole === undefined ? (name) => name.toLowerCase().includes(text) : (name) => name === whole;
+  const inTemplate = templates.map(({ names }) => names.some(inName));
   const inTrace = (columns.traces ?? []).map((id) => text.length >= 8 && id.startsWith(text));
   const isNumber = /^\d+$/.test(text);
   return eventsWhere((i) =>
-    inTemplate[columns.template[i]] || inTrace[columns.trace[i]] || (isNumber && String(columns.correlation[i]) === text));
+    inTemplate[columns.template[i]] || inTrace[scopeOf(i)] || (isNumber && String(columns.correlation[i]) === text));
 }

@@ -2,7 +2,7 @@
 // Drawing. A frame costs a few binary searches for each pixel, however many events there are.
 
 const context = canvas.getContext("2d", { alpha: false });
-const BOX = ROW - 2;
+const LEAST_LABEL_HEIGHT = 10;
 const MAX_ARROWS = 200;
 
 // Each tint is a hue with its chroma. Kernels are vivid and CPU work is pale.
@@ -21,8 +21,11 @@ const kindTints = {
   summary: addTint({ hue: 260, chroma: 0.008, faint: true }),
 };
 
+// The work of a selected request and of its blockers has the colours of busy and blocked time.
+const markTints = { [OWN_WORK]: addTint({ color: "busy" }), [BLOCKING_WORK]: addTint({ color: "blocked" }) };
+
 // The kernels that take most time get colours of their own.
-const kernelRanks = new Map([...new Set(data.kernels?.map((kernel) => kernel.name))].map((name, rank) => [name, rank]));
+const kernelRanks = new Map(data.kernels.rows?.map((kernel, rank) => [kernel.name, rank]));
 
 function tintOf(kind, name) {
   if (kind in kindTints) return kindTints[kind];
@@ -33,7 +36,7 @@ function tintOf(kind, name) {
 }
 const templateTints = Uint8Array.from(templates, ({ kind, name }) => tintOf(kind, name));
 
-// An event is drawn in one of these shades of its tint: passed over by a search,
+// An event is drawn in one of these shades of its tint: dimmed,
 // then from a nearly empty pixel up to a full one.
 const shades = [0.14, 0.45, 0.7, 1];
 const [DIMMED, SPARSE, HALF, FULL] = shades.keys();
@@ -49,7 +52,8 @@ function readTheme() {
   const chosen = document.documentElement.dataset.theme;
   theme.dark = chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   theme.font = getComputedStyle(canvas).fontFamily;
-  theme.tints = tints.map(({ hue, chroma, strong, faint }) => {
+  theme.tints = tints.map(({ hue, chroma, strong, faint, color }) => {
+    if (color) return theme[color];
     const [onLight, onDark] = strong ? [0.77, 0.54] : faint ? [0.93, 0.3] : [0.88, 0.39];
     const lightness = theme.dark ? onDark : onLight;
     return `oklch(${lightness} ${chroma} ${hue})`;
@@ -64,6 +68,7 @@ function repaint() {
   requestAnimationFrame(() => {
     frameRequested = false;
     paint();
+    saveAddress();
   });
 }
 
@@ -121,7 +126,7 @@ function measureActivity() {
     const [left, right] = [overviewX(starts[i]) - GUTTER, overviewX(ends[i]) - GUTTER];
     for (let x = Math.floor(left); x < right; x++) levels[x] += Math.min(right, x + 1) - Math.max(left, x);
   }
-  const devices = new Set(panes[1].tracks.map((track) => track.group)).size || 1;
+  const devices = panes[1].groups.length || 1;
   const bottom = OVERVIEW - 1;
   activity = new Path2D();
   activity.moveTo(GUTTER, bottom);
@@ -145,7 +150,7 @@ function paintOverview() {
   context.globalAlpha = 1;
   clipped(left, 0, right - left, OVERVIEW, () => context.fill(activity));
   fill(theme.line, 0, OVERVIEW - 1, view.width, 1);
-  if (viewSpan() >= extent) return;
+  if (showsAll()) return;
   context.strokeStyle = theme.accent;
   context.lineWidth = 1.5;
   context.beginPath();
@@ -155,32 +160,37 @@ function paintOverview() {
 
 function paintPane(pane) {
   const inSight = (top, height) => top + height > pane.top && top < pane.top + pane.height;
-  const visible = pane.tracks.filter((track) => inSight(topOf(track), trackHeight(track)));
+  const visible = pane.tracks.filter((track) => inSight(topOf(track), track.height));
   clipped(GUTTER, pane.top, plotWidth(), pane.height, () => {
-    paintRows(visible.flatMap(shownRows).filter((row) => inSight(rowTop(row), ROW)));
-    for (const event of view.ancestors) outline(event, pane, theme.arrow, 1);
+    paintRows(visible.flatMap((track) => track.rows).filter((row) => inSight(rowTop(row), row.track.rowHeight)));
+    for (const event of selection.ancestors) outline(event, pane, theme.arrow, 1);
     outline(view.hovered, pane, theme.muted, 1);
-    outline(view.selected, pane, theme.text, 2);
+    outline(selection.event, pane, theme.text, 2);
   });
-  for (const track of visible) {
-    const top = topOf(track);
-    const y = clamp(pane.top + HEADING, top, top + trackHeight(track) - ROW - TRACK_GAP) + 13; // stays in sight
-    if (track.rows.length > 1) write(track.collapsed ? "▸" : "▾", theme.muted, 15, y);
-    write(fitted(track.name, GUTTER - 34), theme.text, 28, y);
-    fill(theme.grid, 0, top + trackHeight(track) - 1, view.width, 1);
-  }
+  for (const track of visible) paintTrackName(track, pane);
   fill(theme.line, GUTTER - 1, pane.top, 1, pane.height);
   if (pane.content > pane.height) {
     const scale = (pane.height - HEADING) / pane.content;
     fill(theme.idle, GUTTER - 5, pane.top + HEADING + pane.scroll * scale, 4, pane.height * scale);
   }
-  for (const heading of pane.headings) {
-    const top = Math.max(pane.top - pane.scroll + heading.top, pane.top); // stays until the next covers it
+  for (const group of pane.groups) {
+    const top = headingTop(group, pane);
     if (!inSight(top, HEADING)) continue;
+    const y = top + HEADING / 2 + 1;
     fill(theme.panel, 0, top, view.width, HEADING);
-    write(pane.gpu ? heading.text : `CPU · ${heading.text}`, theme.text, 16, top + HEADING / 2 + 1, "600 11px");
+    if (canResize(group)) write(group.shrunk ? "▸" : "▾", theme.muted, 5, y);
+    write(group.gpu ? group.name : `CPU · ${group.name}`, theme.text, 16, y, "600 11px");
   }
   fill(theme.line, 0, pane.top, view.width, 1);
+}
+
+function paintTrackName(track, pane) {
+  const [top, line] = [topOf(track), Math.min(track.height, ROW + TRACK_GAP)];
+  fill(theme.grid, 0, top + track.height - 1, view.width, 1);
+  if (track.height <= LEAST_LABEL_HEIGHT) return;
+  const y = clamp(pane.top + HEADING, top, top + track.height - line) + line / 2; // stays in sight
+  if (track.rows.length > 1) write(track.folded ? "▸" : "▾", theme.muted, 15, y);
+  write(fitted(track.name, GUTTER - 34), theme.text, 28, y);
 }
 
 // paintRows gathers boxes by fill first: to change the fill costs more than to draw a box.
@@ -191,7 +201,7 @@ function paintRows(visibleRows) {
     if (boxes.length === 0) return;
     context.fillStyle = theme.tints[Math.floor(index / shades.length)];
     context.globalAlpha = shades[index % shades.length];
-    for (let i = 0; i < boxes.length; i += 3) context.fillRect(boxes[i], boxes[i + 1], boxes[i + 2], BOX);
+    for (let i = 0; i < boxes.length; i += 4) context.fillRect(boxes[i], boxes[i + 1], boxes[i + 2], boxes[i + 3]);
     boxes.length = 0;
   });
   context.font = `11px ${theme.font}`;
@@ -200,9 +210,8 @@ function paintRows(visibleRows) {
 }
 
 function gatherBoxes(row, labelled) {
-  const top = rowTop(row);
+  const [top, height] = [rowTop(row), boxHeight(row.track)];
   const perPixel = viewSpan() / plotWidth();
-  const matches = view.matchesBefore;
   let event = firstAtLeast(reach, view.from, row.first, row.limit);
   while (event < row.limit && starts[event] <= view.to) {
     const left = Math.floor(Math.max(xOf(starts[event]), GUTTER));
@@ -217,29 +226,36 @@ function gatherBoxes(row, labelled) {
       shade = fullness > 0.6 ? FULL : fullness > 0.25 ? HALF : SPARSE;
       width = 1;
     }
-    if (matches) shade = matches[next] > matches[event] ? FULL : DIMMED;
+    let tint = templateTints[columns.template[event]];
+    if (marks) {
+      const firstMarked = firstAtLeast(markedBefore, markedBefore[event] + 1, event + 1, next + 1) - 1;
+      shade = firstMarked < next ? FULL : DIMMED;
+      if (shade === FULL) tint = markTints[marks[firstMarked]] ?? tint;
+    }
     if (templateOf(event).kind === "mark") [width, shade] = [3, shade && FULL];
     else if (width > 3) width--; // a gap tells neighbours apart
 
-    const boxes = boxesByFill[templateTints[columns.template[event]] * shades.length + shade];
-    const last = boxes.length - 3;
+    const boxes = boxesByFill[tint * shades.length + shade];
+    const last = boxes.length - 4;
     if (last >= 0 && boxes[last + 1] === top && boxes[last] + boxes[last + 2] === left) boxes[last + 2] += width;
-    else boxes.push(left, top, width);
-    if (width > 36) labelled.push({ event, left, top, width, dimmed: shade === DIMMED });
+    else boxes.push(left, top, width, height);
+    if (width > 36 && height >= LEAST_LABEL_HEIGHT) labelled.push({ event, left, top, width, height, dimmed: shade === DIMMED });
     event = next;
   }
 }
 
-function paintLabel({ event, left, top, width, dimmed }) {
+function paintLabel({ event, left, top, width, height, dimmed }) {
   const METER = 32;
   const { split } = templateOf(event);
   context.globalAlpha = dimmed ? 0.35 : 1;
   let [text, x] = [nameOf(event), left + 4];
-  if (split) {
+  if (split && !data.hasRequests) {
+    text += ` · ${formatDuration(split.busy)} busy`;
+  } else if (split) {
     // A small meter, since a strip as wide as the box would seem to say when each part was.
     for (const state of width > METER + 8 ? states : []) {
       const part = (METER * split[state]) / splitTotal(split);
-      fill(theme[state], x, top + 5, part, BOX - 10);
+      fill(theme[state], x, top + (height - 7) / 2, part, 7);
       x += part;
     }
     x += 5;
@@ -251,7 +267,7 @@ function paintLabel({ event, left, top, width, dimmed }) {
   let label = fitted(text, room);
   if (label !== text) label = fitted(text.split("::").at(-1), room); // a name's end says more than its namespaces
   context.fillStyle = theme.text;
-  context.fillText(label, x, top + BOX / 2 + 0.5);
+  context.fillText(label, x, top + height / 2 + 0.5);
 }
 
 const letterWidths = new Map();
@@ -277,29 +293,27 @@ function fitted(text, room) {
 const onScreen = (x) => clamp(x, -view.width, 2 * view.width);
 
 function outline(event, pane, color, lineWidth) {
-  if (event === NONE) return;
-  const { track, depth } = rowOf(event);
-  if (paneOf(track) !== pane || (track.collapsed && depth > 0)) return;
-  const { left, right, top } = boxOf(event);
+  if (event === NONE || paneOf(rowOf(event).track) !== pane) return;
+  const { left, right, top, height } = boxOf(event);
   context.strokeStyle = color;
   context.lineWidth = lineWidth;
   const x = Math.floor(onScreen(left));
   const inset = (lineWidth % 2) / 2;
-  context.strokeRect(x + inset, top + inset, Math.max(Math.floor(onScreen(right)) - x - 1 - 2 * inset, 1), BOX - 2 * inset);
+  context.strokeRect(x + inset, top + inset, Math.max(Math.floor(onScreen(right)) - x - 1 - 2 * inset, 1), height - 2 * inset);
 }
 
 // paintArrows joins each launch to its operation.
 function paintArrows() {
   const [cpu, gpu] = panes;
-  const stride = Math.ceil(view.launched.length / MAX_ARROWS);
+  const stride = Math.ceil(selection.launched.length / MAX_ARROWS);
   context.strokeStyle = context.fillStyle = theme.arrow;
-  context.lineWidth = view.launched.length > 1 ? 1 : 1.75;
-  context.globalAlpha = view.launched.length > 20 ? 0.4 : 1;
-  for (let i = 0; i < view.launched.length; i += stride) {
-    const launch = launchOf(view.launched[i]);
+  context.lineWidth = selection.launched.length > 1 ? 1 : 1.75;
+  context.globalAlpha = selection.launched.length > 20 ? 0.4 : 1;
+  for (let i = 0; i < selection.launched.length; i += stride) {
+    const launch = launchOf(selection.launched[i]);
     if (launch === NONE) continue;
-    const [from, to] = [boxOf(launch), boxOf(view.launched[i])];
-    const [x0, y0] = [onScreen((from.left + from.right) / 2), clamp(from.top + BOX, cpu.top + HEADING, gpu.top)];
+    const [from, to] = [boxOf(launch), boxOf(selection.launched[i])];
+    const [x0, y0] = [onScreen((from.left + from.right) / 2), clamp(from.top + from.height, cpu.top + HEADING, gpu.top)];
     const [x1, y1] = [onScreen(to.left + Math.min((to.right - to.left) / 2, 5)), clamp(to.top - 1, gpu.top + HEADING, view.height)];
     const bend = Math.max((y1 - y0) * 0.6, 24);
     context.beginPath();

@@ -1,5 +1,5 @@
 
-// Mouse, trackpad, touch and keyboard.
+// Mouse, trackpad and touch.
 
 const tooltip = byId("tooltip");
 let drag = null;
@@ -11,7 +11,7 @@ function hover(event, pointer) {
   if (event === NONE) return;
   tooltip.replaceChildren(
     element("div", { className: "clip" }, element("b", {}, nameOf(event))),
-    muted(`${templateOf(event).kind} · ${formatDuration(durationOf(event))}`));
+    muted(`${templateOf(event).kind} · ${formatDuration(durationOf(event))} · ${rowOf(event).track.name}`));
   tooltip.style.left = `${Math.min(pointer.clientX + 14, innerWidth - tooltip.offsetWidth - 8)}px`;
   tooltip.style.top = `${pointer.clientY + 18}px`;
 }
@@ -28,7 +28,7 @@ canvas.addEventListener("pointermove", (pointer) => {
   const { offsetX: x, offsetY: y } = pointer;
   if (!drag) {
     hover(eventAt(x, y), pointer);
-    const foldable = x < GUTTER && trackAt(y)?.rows.length > 1;
+    const foldable = canResize(headingAt(y)) || (x < GUTTER && trackAt(y)?.rows.length > 1);
     canvas.style.cursor = view.hovered !== NONE || foldable ? "pointer" : y < OVERVIEW ? "col-resize" : "default";
     return;
   }
@@ -53,20 +53,21 @@ canvas.addEventListener("pointerup", ({ offsetX: x, offsetY: y }) => {
   const clicked = drag && !drag.moved;
   drag = null;
   if (!clicked) return;
-  const track = trackAt(y);
+  const [heading, track] = [headingAt(y), trackAt(y)];
   if (y < OVERVIEW) {
     centerOn(x);
+  } else if (canResize(heading)) {
+    toggleShrinking([heading]);
   } else if (x >= GUTTER) {
     select(eventAt(x, y));
   } else if (track) {
-    track.collapsed = !track.collapsed;
-    arrange();
+    toggleFold(track);
   }
 });
 
 canvas.addEventListener("pointercancel", () => (drag = null));
 canvas.addEventListener("pointerleave", () => hover(NONE));
-canvas.addEventListener("dblclick", ({ offsetX }) => offsetX >= GUTTER && view.selected !== NONE && focusOn(view.selected));
+canvas.addEventListener("dblclick", ({ offsetX }) => offsetX >= GUTTER && focusSelection());
 
 canvas.addEventListener("wheel", (wheel) => {
   wheel.preventDefault();
@@ -84,56 +85,6 @@ canvas.addEventListener("wheel", (wheel) => {
   }
 }, { passive: false });
 
-// stepSelection moves along the selected row, or starts with the first operation in view.
-function stepSelection(direction) {
-  let event = view.selected + direction;
-  if (view.selected === NONE) {
-    event = eventsWhere((i) => templateOf(i).isOperation && ends[i] >= view.from)[0];
-    if (event === undefined) return;
-  } else if (event < 0 || rowOf(event) !== rowOf(view.selected)) {
-    return;
-  }
-  select(event);
-  reveal(event);
-}
-
-const zoomIn = () => zoom(1.5);
-const zoomOut = () => zoom(1 / 1.5);
-const panLeft = () => pan(-plotWidth() / 8);
-const panRight = () => pan(plotWidth() / 8);
-
-const keys = new Map(Object.entries({
-  w: zoomIn, "+": zoomIn, "=": zoomIn,
-  s: zoomOut, "-": zoomOut,
-  a: panLeft, arrowleft: panLeft,
-  d: panRight, arrowright: panRight,
-  arrowup: () => panes.forEach((pane) => scrollPane(pane, -2 * ROW)),
-  arrowdown: () => panes.forEach((pane) => scrollPane(pane, 2 * ROW)),
-  0: showAll,
-  f: () => view.selected !== NONE && focusOn(view.selected),
-  "[": () => stepSelection(-1),
-  "]": () => stepSelection(1),
-  "/": () => byId("search").select(),
-  escape: () => (view.selected === NONE ? search("") : select(NONE)),
-}));
-
-document.addEventListener("keydown", (press) => {
-  const action = keys.get(press.key.toLowerCase());
-  if (!action || press.ctrlKey || press.metaKey || press.target === byId("search")) return;
-  if (press.key.startsWith("Arrow") && press.target.closest("footer")) return; // scrolls a table
-  press.preventDefault();
-  hover(NONE);
-  action();
-});
-
-byId("search").addEventListener("input", ({ target }) => search(target.value));
-byId("search").addEventListener("keydown", ({ key, shiftKey }) => {
-  if (key === "Enter") goToMatch(shiftKey ? -1 : 1);
-  if (key === "Escape") {
-    search("");
-    canvas.focus();
-  }
-});
 byId("previous").addEventListener("click", () => goToMatch(-1));
 byId("next").addEventListener("click", () => goToMatch(1));
 byId("zoom-in").addEventListener("click", zoomIn);
@@ -141,10 +92,13 @@ byId("zoom-out").addEventListener("click", zoomOut);
 byId("show-all").addEventListener("click", showAll);
 
 const divider = byId("divider");
+const footer = document.querySelector("footer");
+const resizeFooter = (height) => (footer.style.height = `${height}px`);
+
 divider.addEventListener("pointerdown", (pointer) => {
   pointer.preventDefault();
   divider.setPointerCapture(pointer.pointerId);
 });
 divider.addEventListener("pointermove", ({ pointerId, clientY }) => {
-  if (divider.hasPointerCapture(pointerId)) document.querySelector("footer").style.height = `${innerHeight - clientY}px`;
+  if (divider.hasPointerCapture(pointerId)) resizeFooter(innerHeight - clientY);
 });
