@@ -103,6 +103,8 @@ func TestEveryFieldArrives(t *testing.T) {
 				t.Errorf("%+v has no claim", truth)
 			}
 		}
+		// CUPTI returns buffers as they finish, not in the order of the launches.
+		slices.SortFunc(r.Ops, func(a, b activity.Op) int { return int(a.Correlation) - int(b.Correlation) })
 		if diff := cmp.Diff(want, r.Ops); diff != "" {
 			t.Errorf("operations (-want +got):\n%s", diff)
 		}

@@ -3,7 +3,9 @@
 package cupti_test
 
 import (
+	"runtime"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -110,10 +112,65 @@ func TestLongKernelThatHoldsUpNothingIsKept(t *testing.T) {
 	})
 }
 
-// An overloaded GPU leaves each kernel unfinished for seconds, but is not stuck.
-func TestLongQueueIsNotForced(t *testing.T) {
+func TestKernelsThatEachTakeSecondsAreKept(t *testing.T) {
 	t.Parallel()
 	onNewest(t, nil, func(gpu *cudasim.GPU) {
+		r := capturetest.Start(t)
+		gpu.Launch(cudasim.Op{Name: "long", Duration: 4 * time.Second}, cudasim.Op{Name: "long", Duration: 2 * time.Second})
+		r.ReadUntil("the kernels", func() bool { return len(r.Ops) == 2 || r.Count(anomaly.Unfinished) > 0 })
+		r.Close()
+		r.WantWork(work{unowned("long"): 2})
+	})
+}
+
+func TestLongKernelIsKeptIfCUPTIWillNotReadItEarly(t *testing.T) {
+	t.Parallel()
+	onNewest(t, settings{cudasim.RefuseUnfinished: 1}, func(gpu *cudasim.GPU) {
+		r := capturetest.Start(t)
+		gpu.Kernel("long", 6*time.Second)
+		r.ReadUntil("the kernel", func() bool { return len(r.Ops) > 0 || r.Count(anomaly.UnreadableBuffer) > 0 })
+		r.Close()
+		r.WantWork(work{unowned("long"): 1})
+		r.WantAnomalies(anomalies{anomaly.StuckKernel: 1})
+		r.WantDetails("an operation has not finished")
+	})
+}
+
+func TestWorkThatOvertookAHungKernelArrivesThoughNoMoreComes(t *testing.T) {
+	onEitherCUPTI(t, func(t *testing.T, gpu *cudasim.GPU) {
+		r := capturetest.Start(t)
+		gpu.Launch(cudasim.Op{Name: hungKernel, Duration: time.Hour, Stream: 20})
+		do(1, func() { kernels(gpu, "beside", 20) })
+		r.ReadUntil("spans", func() bool { return len(r.Spans) > 0 })
+		r.Close()
+		r.WantWork(work{owned("beside", 1): 20})
+		r.WantAnomalies(anomalies{anomaly.StuckKernel: 1, anomaly.Unfinished: 1})
+	})
+}
+
+// PyTorch launches a backward pass from a thread of its own, into the same stream.
+func TestQueueThatTwoThreadsFeedIsNotStuck(t *testing.T) {
+	onEitherCUPTI(t, func(t *testing.T, gpu *cudasim.GPU) {
+		const backward = 60
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		r := capturetest.Start(t)
+		gpu.Kernel("forward", 200*time.Millisecond)
+		var autograd sync.WaitGroup
+		autograd.Go(func() {
+			gpu.Launch(slices.Repeat([]cudasim.Op{{Name: "backward", Duration: 100 * time.Millisecond}}, backward)...)
+		})
+		autograd.Wait()
+		gpu.Kernel("optimizer", brief)
+		r.ReadUntil("the queue", func() bool { return len(r.Ops) == backward+2 || r.Count(anomaly.Unfinished) > 0 })
+		r.Close()
+		r.WantAnomalies(nil)
+	})
+}
+
+// An overloaded GPU leaves each kernel unfinished for seconds, but is not stuck.
+func TestLongQueueIsNotForced(t *testing.T) {
+	onEitherCUPTI(t, func(t *testing.T, gpu *cudasim.GPU) {
 		const queued = 100
 		r := capturetest.Start(t)
 		do(1, func() {

@@ -92,6 +92,8 @@ const (
 	// LateTimes leaves the times in a buffer at zero until it is returned. Otherwise
 	// each flush writes those of the operations that have finished.
 	LateTimes Setting = "late_times"
+	// RefuseUnfinished makes cuptiActivityGetNextRecord fail at a kernel that has no times yet.
+	RefuseUnfinished Setting = "refuse_unfinished"
 	// Hang blocks flushing, enabling, disabling and subscribing, and stops the
 	// delivery of buffers, until it is 0 again.
 	Hang Setting = "hang"

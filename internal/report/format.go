@@ -93,6 +93,9 @@ func anomalyRows(counts anomaly.Counts) []anomalyRow {
 
 // extent is "3 operations dropped" or "1 time".
 func (f anomalyRow) extent() string {
+	if f.Unit == anomaly.Processes {
+		return "an unknown amount lost in " + strconv.FormatUint(f.count, 10) + " of the traced processes"
+	}
 	unit := string(f.Unit)
 	extent := plural(f.count, unit[:len(unit)-1])
 	if f.Reason.IsDrop() {

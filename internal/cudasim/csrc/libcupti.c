@@ -263,6 +263,8 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t valid, CUpti_Acti
   size_t size = sim_record_size(next->kind);
   if (size == 0) return GET(api_version) <= 20 ? CUPTI_ERROR_UNKNOWN : CUPTI_ERROR_INVALID_KIND;
   if (at + size > valid) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  if (GET(refuse_unfinished) && next->kind == KIND(CONCURRENT_KERNEL) && !((kernel_record *)next)->end)
+    return CUPTI_ERROR_INVALID_KIND;
   *record = next;
   return CUPTI_SUCCESS;
 }

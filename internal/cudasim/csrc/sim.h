@@ -27,7 +27,7 @@
   X(invert_every, 0) X(early_every, 0) X(unknown_kind, 0) X(clock_step, 0) X(raw_clock, 0)         \
   X(next_correlation_id, 1) X(taken, 0) X(rival, 0) X(hang, 0) X(refused_kind, 0)              \
   X(subscribe_error, 0) X(init_ns, 0) X(late_buffers_ns, 0) X(late_times, 0) X(rival_clock, 0)     \
-  X(dropped_query_fails, 0) X(fatal_error, 0) X(mig, 0)
+  X(dropped_query_fails, 0) X(fatal_error, 0) X(mig, 0) X(refuse_unfinished, 0)
 
 #define SIM_COUNTERS(X)                                                                            \
   X(kernels, 0) X(copies, 0) X(memsets, 0) X(busy_ns, 0) X(calls, 0) X(recorded, 0)                \

@@ -39,7 +39,7 @@ static og_buffer_watcher *_Atomic on_watched_return;
 
 void og_buffers_init(void *memory) { pool = memory; }
 
-void og_buffers_count_requests_at(_Atomic uint64_t *count) { requests = count; }
+void og_buffers_count_requests_at(_Atomic uint64_t *count) { requests = count ? count : &own_requests; }
 
 static uint8_t *buffer_at(size_t index) { return pool + index * OG_BUFFER_SIZE; }
 

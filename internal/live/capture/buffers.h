@@ -39,7 +39,7 @@ size_t og_buffers_peek(int64_t handed_out, uint8_t to[static OG_BUFFER_SIZE + OG
 typedef void og_buffer_watcher(uint8_t *buffer, size_t valid);
 void og_buffers_watch(int64_t handed_out, og_buffer_watcher *watcher);
 
-// Makes the count of the buffers handed out live at an address, before the first is.
+// Makes the count of the buffers handed out live at an address, before the first is. NULL undoes that.
 void og_buffers_count_requests_at(_Atomic uint64_t *count);
 
 // How many buffers have come back. Their records are in the queue by then.

@@ -6,6 +6,7 @@
 #include "devices.h"
 #include "frames.h"
 #include "load.h"
+#include "operation.h"
 #include "queue.h"
 
 enum { MAX_RECORD = 1024 }; // what is read of any record lies well within this
@@ -17,12 +18,29 @@ struct writer {
 	// id. An address says nothing beyond the buffer, since modules get reloaded.
 	uint64_t keys[OG_NAME_SLOTS];
 	unsigned names;
-	uint64_t operations;
+	uint32_t earliest, latest; // launches of the finished operations
 };
 
-static _Atomic uint64_t operations;
+static _Atomic uint32_t latest_launch, awaited_launch;
+static atomic_bool earlier_work_finished;
 
-uint64_t og_records_operations(void) { return operations; }
+uint32_t og_records_latest_launch(void) { return latest_launch; }
+
+bool og_records_await(uint32_t launch) {
+	awaited_launch = launch;
+	return atomic_exchange(&earlier_work_finished, false);
+}
+
+static void note_launch(struct writer *w, uint32_t launch) {
+	if (!w->earliest || (launch && og_is_later(w->earliest, launch))) w->earliest = launch;
+	w->latest = og_latest(launch, w->latest);
+}
+
+static void publish_launches(const struct writer *w) {
+	if (w->earliest && !og_is_later(w->earliest, awaited_launch)) earlier_work_finished = true;
+	uint32_t latest = latest_launch;
+	while (og_is_later(w->latest, latest) && !atomic_compare_exchange_weak(&latest_launch, &latest, w->latest)) {}
+}
 
 static struct og_text name_of(uint32_t kind, uint64_t key) {
 	switch (kind) {
@@ -79,7 +97,7 @@ static void copy_record(struct writer *w, const uint8_t *record, size_t length) 
 		og_device_save(record, length);
 		return;
 	}
-	w->operations += og_is_operation(kind);
+	if (og_is_operation(kind) && og_has_finished(record)) note_launch(w, og_launch_of(record));
 	if (!make_room(w)) {
 		og_count(OG_LOSS_CAPTURE_OVERFLOW, 1);
 		return;
@@ -110,7 +128,7 @@ void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 	struct writer w;
 	w.block = NULL;
 	w.handed_out = handed_out;
-	w.operations = 0;
+	w.earliest = w.latest = 0;
 	// Sizes differ between versions, so a record is as long as the step to the next.
 	void *next = NULL;
 	int status = og_api.cuptiActivityGetNextRecord(buffer, valid, &next);
@@ -127,5 +145,5 @@ void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 	}
 	if (status != OG_CUPTI_ERROR_MAX_LIMIT_REACHED) og_count(OG_LOSS_UNREADABLE_BUFFER, 1);
 	if (w.block) og_queue_put(w.block);
-	operations += w.operations;
+	publish_launches(&w);
 }

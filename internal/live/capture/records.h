@@ -6,18 +6,16 @@
 
 #pragma GCC visibility push(hidden)
 
-// Whether a kind of record is that of a kernel, a copy, a memset or a whole graph.
-static inline bool og_is_operation(uint32_t kind) {
-	return kind == OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == OG_CUPTI_ACTIVITY_KIND_MEMCPY || kind == OG_CUPTI_ACTIVITY_KIND_MEMCPY2 ||
-	       kind == OG_CUPTI_ACTIVITY_KIND_MEMSET || kind == OG_CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
-}
-
 // It must be called while the strings that the records point to are sure to be alive, and
 // with no lock held, as it calls CUPTI.
 void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out);
 
-// How many operations have been copied since the process began.
-uint64_t og_records_operations(void);
+// Returns the latest launch of which a finished operation has been copied, or 0.
+uint32_t og_records_latest_launch(void);
+
+// Returns whether an operation of the awaited launch, or of an earlier one, has been copied
+// since the last call, and awaits this launch from now on.
+bool og_records_await(uint32_t launch);
 
 #pragma GCC visibility pop
 

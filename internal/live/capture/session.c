@@ -59,6 +59,7 @@ static void set_mode(enum og_mode next) {
 
 static void in_forked_child(void) {
 	og_cupti_state = OG_CUPTI_FORKED;
+	og_buffers_count_requests_at(NULL); // The count is in memory that the parent shares.
 	set_mode(OG_OFF);
 }
 

@@ -14,7 +14,10 @@
 #define FIRST_SILENCE (2 * OG_SECOND)
 #define LONGEST_SILENCE (60 * OG_SECOND)
 
-enum { MISSES_TO_BE_SURE = 2, TRIALS = 3 };
+#define ANSWER_TIME (50 * OG_MILLISECOND)
+#define FIRST_TRIAL_GAP (50 * OG_MILLISECOND) // It doubles after each trial.
+
+enum { MISSES_TO_BE_SURE = 2, TRIALS = 12 };
 
 static struct watch {
 	int64_t quiet_since, allowed_silence;
@@ -23,6 +26,7 @@ static struct watch {
 	bool suspected;
 } watch;
 static int trials;
+static int64_t next_trial;
 static bool taken_over;
 
 static void wait_for_silence(int64_t length) {
@@ -36,6 +40,7 @@ static void wait_for_silence(int64_t length) {
 void og_takeover_reset(void) {
 	wait_for_silence(FIRST_SILENCE);
 	trials = 0;
+	next_trial = 0;
 	taken_over = false;
 }
 
@@ -52,17 +57,21 @@ void og_takeover_declare(void) {
 // Returns false only if CUPTI took the request, and none of our buffers got the answer.
 static bool probe(void) {
 	uint64_t traffic = og_buffers_traffic(), fill = og_buffers_fill();
-	if (og_api.cuptiActivityEnableAndDump(OG_CUPTI_ACTIVITY_KIND_DEVICE) || og_api.cuptiActivityFlushAll(0)) return true;
-	// Beside a long kernel, the answer lands in a buffer that CUPTI keeps.
-	return traffic != og_buffers_traffic() || fill != og_buffers_fill();
+	if (og_api.cuptiActivityEnableAndDump(OG_CUPTI_ACTIVITY_KIND_DEVICE)) return true;
+	for (int64_t deadline = og_steady() + ANSWER_TIME; og_steady() < deadline; og_sleep_a_millisecond()) {
+		// Beside a long kernel, the answer lands in a buffer that CUPTI keeps.
+		if (og_api.cuptiActivityFlushAll(0) || traffic != og_buffers_traffic() || fill != og_buffers_fill()) return true;
+	}
+	return false;
 }
 
 // No answer means something only after this CUPTI has been seen to give one, so the first probes
 // are trials. They wait for a sign that the driver has started, which can take seconds.
 static bool can_probe(void) {
 	if (!og_api.cuptiActivityEnableAndDump) return false;
-	if (!og_devices_repeat() && trials < TRIALS && (og_devices_are_known() || og_records_operations())) {
-		trials++;
+	bool has_driver = og_devices_are_known() || og_records_latest_launch();
+	if (!og_devices_repeat() && has_driver && trials < TRIALS && og_steady() >= next_trial) {
+		next_trial = og_steady() + (FIRST_TRIAL_GAP << trials++);
 		probe();
 	}
 	return og_devices_repeat();

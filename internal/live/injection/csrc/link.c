@@ -14,7 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "records.h"
+#include "operation.h"
 
 #define GREETING_MAGIC "otelgpu>"
 #define STALL_AT_EXIT (2 * OG_SECOND)
