@@ -2,12 +2,16 @@
 // formats: package report does that.
 //
 // A [Collector] gathers the records of any number of processes in bounded memory, and a
-// [Result] is what it has found so far. Unsampled scopes are left out. All times in a
-// Result are Unix nanoseconds.
+// [Result] is what it has found so far. All times in a Result are Unix nanoseconds.
+//
+// Each process has a sink of its own (sink.go), which replays its devices' operations in
+// the order in which they ran (sweep.go). That gives their wall-clock use and their idle
+// gaps, and from those and the collectives of all ranks (ranks.go) come the findings.
 package analysis
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
@@ -24,101 +28,76 @@ type Options struct {
 	// MaxEvents caps the timeline. Zero means DefaultMaxEvents. The totals count later
 	// events all the same.
 	MaxEvents int
+
+	// Unsampled puts unsampled scopes into the timeline and the tables. The use of devices,
+	// the ranks and the findings always count them, or their work would pass for idle time.
+	Unsampled bool
 }
 
-// A Collector is a [correlate.Sink] that may serve several correlators at once. It tells
-// their processes apart by resource pointer.
+// A Collector gathers the records of several correlators. It is safe for concurrent use.
 type Collector struct {
-	mu       sync.Mutex
-	totals   *totalsBuilder
-	timeline *timelineBuilder // nil unless asked for
-	sources  []source
-	times    processTimes
+	unsampled bool
+
+	mu          sync.Mutex
+	totals      *totalsBuilder
+	devices     *deviceSet
+	steps       stepList
+	profiles    *profileBuilder
+	collectives collectiveMatcher
+	timeline    *timelineBuilder // nil unless asked for
+	sources     []source
+	times       processTimes
 }
 
 // A Result is a snapshot of a collector. Later records do not change it.
 type Result struct {
 	Totals
-	Runs     Runs
+	DeviceList
+	Runs Runs
+
+	Findings []Finding // most time first
+	Matching Matching
+
+	Steps        []Step // by process, and then in order
+	OmittedSteps uint64 // for which there was no room
+	Ranking      Ranking
+	Profiles     []Profile // most time first
+
 	Timeline *Timeline // nil unless asked for
 }
 
 // NewCollector returns a collector with no records.
 func NewCollector(opts Options) *Collector {
-	c := &Collector{totals: newTotalsBuilder(), times: processTimes{}}
+	c := &Collector{
+		unsampled: opts.Unsampled, times: processTimes{},
+		totals: newTotalsBuilder(), devices: newDeviceSet(), profiles: newProfileBuilder(),
+	}
 	if opts.Timeline {
 		c.timeline = newTimelineBuilder(cmp.Or(opts.MaxEvents, DefaultMaxEvents))
 	}
 	return c
 }
 
+// NewSink returns the sink for the correlator of one more process.
+func (c *Collector) NewSink() correlate.Sink { return newSink(c) }
+
 // Result returns what has been found so far.
 func (c *Collector) Result() *Result {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := &Result{Totals: c.totals.build(), Runs: c.times.runs()}
+	waits := c.collectives.result()
+	devices := c.devices.sorted()
+	r := &Result{
+		Totals: c.totals.build(), DeviceList: c.devices.build(devices, waits), Matching: waits.matching,
+		Steps: c.steps.build(waits), OmittedSteps: c.steps.omitted, Runs: c.times.runs(),
+	}
+	r.Findings = findAll(devices, r.Devices, waits)
+	r.Ranking = c.totals.ranking.build(r.Steps)
+	r.Profiles = c.profiles.build(r.Devices)
+	r.Simulated = slices.ContainsFunc(r.Devices, Device.isSimulated)
 	if c.timeline != nil {
 		r.Timeline = c.timeline.build()
 	}
 	r.qualify(c.sources)
 	return r
-}
-
-// collect runs the two builders on one record, if its scope is sampled.
-func (c *Collector) collect(s *correlate.Scope, start, end int64, toTotals, toTimeline func()) {
-	if !s.Sampled {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.totals.times.Cover(start+s.WallOffset, end+s.WallOffset)
-	c.times.cover(s.Resource, start+s.WallOffset, end+s.WallOffset)
-	if toTotals != nil {
-		toTotals()
-	}
-	if c.timeline != nil {
-		toTimeline()
-	}
-}
-
-// Operation implements [correlate.Sink].
-func (c *Collector) Operation(op *correlate.Operation) {
-	c.collect(op.Owner.Scope, op.Start, op.End, func() { c.totals.addOperation(op) }, func() { c.timeline.addOperation(op) })
-}
-
-// Call implements [correlate.Sink].
-func (c *Collector) Call(call *correlate.Call) {
-	c.collect(call.Owner.Scope, call.Start, call.End, nil, func() { c.timeline.addCall(call) })
-}
-
-// Range implements [correlate.Sink].
-func (c *Collector) Range(r *correlate.Range) {
-	c.collect(r.Owner.Scope, r.Start, r.End, nil, func() { c.timeline.addRange(r) })
-}
-
-// Mark implements [correlate.Sink].
-func (c *Collector) Mark(m *correlate.Mark) {
-	c.collect(m.Owner.Scope, m.Time, m.Time, nil, func() { c.timeline.addMark(m) })
-}
-
-// Allocation implements [correlate.Sink].
-func (c *Collector) Allocation(a *correlate.Allocation) {
-	c.collect(a.Owner.Scope, a.Time, a.Time, nil, func() { c.timeline.addAllocation(a) })
-}
-
-// Settled implements [correlate.Sink].
-func (c *Collector) Settled(_ correlate.Progress, finished []*correlate.Scope) {
-	for _, s := range finished {
-		// A window is no range of the program's, and an unnamed batch matters only if it did work.
-		if !s.IsLate() && (s.HasName() || s.Kind == correlate.Batch && s.Range.Name != nil && len(s.Summaries) > 0) {
-			c.collect(s, s.Range.Start, s.Range.End, nil, func() { c.timeline.addScopeRange(s) })
-		}
-		cpuWait := s.CPUWait // It counts in the first summary alone.
-		for _, summary := range s.Summaries {
-			times := summary.Times()
-			c.collect(s, times.Start, times.End,
-				func() { c.totals.addSummary(s, summary, cpuWait) }, func() { c.timeline.addSummary(s, summary, cpuWait) })
-			cpuWait = 0
-		}
-	}
 }

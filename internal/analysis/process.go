@@ -16,6 +16,7 @@ type Process struct {
 
 	PID, Rank       int64
 	HasPID, HasRank bool
+	WorldSize       int64 // how many ranks its job has; zero if unknown
 
 	// Qualifier tells it from other processes of the same rank, or of the same name and
 	// pid. It is a part of the path of its recording, and empty if there are none such.
@@ -28,7 +29,8 @@ func processOf(res *resource.Resource) Process {
 	service, _ := set.Value("service.name")
 	pid, hasPID := set.Value(attr.ProcessID)
 	rank, hasRank := set.Value(attr.Rank)
-	p := Process{res, cmp.Or(executable.AsString(), service.AsString()), pid.AsInt64(), rank.AsInt64(), hasPID, hasRank, ""}
+	worldSize, _ := set.Value(attr.WorldSize)
+	p := Process{res, cmp.Or(executable.AsString(), service.AsString()), pid.AsInt64(), rank.AsInt64(), hasPID, hasRank, worldSize.AsInt64(), ""}
 	if strings.HasPrefix(p.Name, "unknown_service") {
 		p.Name = ""
 	}

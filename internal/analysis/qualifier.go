@@ -33,6 +33,13 @@ func (r *Result) qualify(sources []source) {
 	for i := range r.Ranking.Scopes {
 		set(&r.Ranking.Scopes[i].Device.Process)
 	}
+	for i := range r.Steps {
+		set(&r.Steps[i].Device.Process)
+	}
+	for i := range r.Findings {
+		set(&r.Findings[i].Device.Process)
+		set(&r.Findings[i].WorstDevice.Process)
+	}
 	if r.Timeline != nil {
 		for _, p := range r.Timeline.Processes {
 			set(&p.Process)

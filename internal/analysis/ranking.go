@@ -7,7 +7,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
-	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 const maxRanked = 50
@@ -24,9 +23,11 @@ type Ranking struct {
 // A SummaryID names the summary of one scope on one device, other than a late one.
 type SummaryID struct{ scope, device uint32 }
 
-// A Scope is one summary in a ranking.
+// A Scope is one summary in a ranking. Only a request or a batch has blocked time. The
+// Split of a step adds up to its own time, and leaves out its Wait for other ranks.
 type Scope struct {
 	Split
+	Wait       int64
 	ID         SummaryID
 	Kind       correlate.ScopeKind
 	Name       string // empty if the program gave it none
@@ -47,6 +48,11 @@ func (r Ranking) Top(n int) ([]Scope, Rest[Split]) {
 	return r.Scopes[:n], r.Rest
 }
 
+// Requests returns the requests and batches in the list.
+func (r Ranking) Requests() []Scope {
+	return slices.DeleteFunc(slices.Clone(r.Scopes), func(s Scope) bool { return s.Kind != correlate.Request && s.Kind != correlate.Batch })
+}
+
 func leaveOut(rest *Rest[Split], s Scope) {
 	rest.Count++
 	rest.Total.add(s.Split)
@@ -61,37 +67,49 @@ func (s *Scope) weight() int64 {
 
 type rankingBuilder struct{ scopes, windows Ranking }
 
-func (b *rankingBuilder) add(s *correlate.Scope, summary *correlate.Summary) {
-	added := Scope{
-		Split: splitOf(&summary.Totals), ID: SummaryID{s.Serial, summary.Device.ID}, Kind: s.Kind, TraceID: s.TraceID,
-		Start: summary.Times().Start + s.WallOffset, Operations: uint64(summary.Ops),
+// add ranks a summary, unless it is of a step. Those are ranked by build, when their waits are known.
+func (b *rankingBuilder) add(s *correlate.Scope, summary *correlate.Summary, split Split) {
+	if s.Kind == correlate.Step || s.IsLate() || summary.Late {
+		return
 	}
 	r := &b.scopes
 	if s.Kind == correlate.Window {
 		r = &b.windows
 	}
-	at, _ := slices.BinarySearchFunc(r.Scopes, added, func(a, b Scope) int {
+	added := r.insert(Scope{
+		Split: split, ID: SummaryID{s.Serial, summary.Device.ID}, Kind: s.Kind, TraceID: s.TraceID,
+		Start: summary.Times().Start + s.WallOffset, Operations: uint64(summary.Ops),
+	})
+	if added != nil {
+		added.Device, added.Name = DeviceID{processOf(s.Resource), summary.Device.ID}, nameOf(s)
+	}
+}
+
+// insert returns the scope's place in the list, or nil if it is among the rest.
+func (r *Ranking) insert(s Scope) *Scope {
+	at, _ := slices.BinarySearchFunc(r.Scopes, s, func(a, b Scope) int {
 		return cmp.Or(cmp.Compare(b.weight(), a.weight()), cmp.Compare(a.Start, b.Start))
 	})
 	if at == maxRanked {
-		leaveOut(&r.Rest, added)
-		return
+		leaveOut(&r.Rest, s)
+		return nil
 	}
-	added.Device = DeviceID{processOf(s.Resource), summary.Device.ID}
-	if s.HasName() {
-		added.Name = correlate.CleanText(s.Range.Name.Text, correlate.MaxShortNameBytes)
-	}
-	for _, a := range s.Range.Attributes {
-		if a.Key == attr.Step {
-			added.Step, added.HasStep = a.Value.AsInt64(), true
-		}
-	}
-	r.Scopes = slices.Insert(r.Scopes, at, added)
+	r.Scopes = slices.Insert(r.Scopes, at, s)
 	r.Scopes, r.Rest = r.Top(maxRanked)
+	return &r.Scopes[at]
 }
 
-func (b *rankingBuilder) build() Ranking {
+func (b *rankingBuilder) build(steps []Step) Ranking {
 	r := b.scopes
+	r.Scopes = slices.Clone(r.Scopes)
+	for _, s := range steps {
+		if s.Operations > 0 {
+			r.insert(Scope{
+				Split: Split{Busy: s.Busy - s.Wait, Idle: s.Time - s.Busy}, Wait: s.Wait, ID: s.Summary, Kind: correlate.Step,
+				Name: s.Name, Step: s.Number, HasStep: s.HasNumber, TraceID: s.TraceID, Device: s.Device, Start: s.Start, Operations: s.Operations,
+			})
+		}
+	}
 	if len(r.Scopes) == 0 {
 		r = b.windows
 		r.OfWindows = true

@@ -3,20 +3,14 @@ package analysis
 import (
 	"cmp"
 	"slices"
-	"strings"
-
-	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
 )
 
-// Past these caps, the kernels and devices with least time add up in one row each.
-const (
-	maxKernels = 4096
-	maxDevices = 1024
-)
+// Past this cap, the kernels with least time add up in one row.
+const maxKernels = 4096
 
 // Totals is what is known of a run of any length. Each list, together with its Other
 // row, accounts for all the work of its kind.
@@ -29,18 +23,21 @@ type Totals struct {
 	OtherKernels OpTotal
 	Transfers    []Transfer // most time first
 
-	Devices       []Device // by process and id
-	OtherDevices  DeviceTotal
-	AllDevices    DeviceTotal
-	ManyProcesses bool
-
-	Ranking Ranking
+	Samples      []Sample
+	OtherSamples OpTotal
+	Operators    []Operator // most device time of their own first; none if there are no ranges
+	Calls        []Call     // most time first
+	OtherCalls   OpTotal
 }
 
 // An OpTotal adds up operations.
 type OpTotal struct {
 	Count                uint64
 	Time, Longest, Bytes int64
+}
+
+func opTotalOf(op *correlate.Operation) OpTotal {
+	return OpTotal{Count: 1, Time: op.Duration(), Longest: op.Duration(), Bytes: int64(op.Bytes)}
 }
 
 func (t *OpTotal) add(other OpTotal) {
@@ -107,33 +104,6 @@ type Transfer struct {
 	OpTotal
 }
 
-// A DeviceID names one GPU as one process used it.
-type DeviceID struct {
-	Process Process
-	ID      uint32
-}
-
-// A DeviceTotal adds up the work of one device, or of several.
-type DeviceTotal struct {
-	Split
-	Operations, Scopes uint64
-	CPUWait            int64
-}
-
-func (t *DeviceTotal) add(other DeviceTotal) {
-	t.Split.add(other.Split)
-	t.Operations += other.Operations
-	t.Scopes += other.Scopes
-	t.CPUWait += other.CPUWait
-}
-
-// A Device is the work of one process on one GPU.
-type Device struct {
-	DeviceID
-	DeviceTotal
-	Model string
-}
-
 // A Rest stands for what a list that was cut leaves out.
 type Rest[T any] struct {
 	Total    T
@@ -169,55 +139,29 @@ func sortKernels(kernels []Kernel) {
 	})
 }
 
-// TopDevices returns all devices in order if there are no more than n, and else the n busiest.
-func (t *Totals) TopDevices(n int) ([]Device, Rest[DeviceTotal]) {
-	devices := slices.Clone(t.Devices)
-	if len(devices) > n {
-		slices.SortStableFunc(devices, func(a, b Device) int { return cmp.Compare(b.Busy, a.Busy) })
-	}
-	n = min(n, len(devices))
-	rest := Rest[DeviceTotal]{t.OtherDevices, uint64(len(devices) - n), t.OtherDevices != DeviceTotal{}}
-	for _, d := range devices[n:] {
-		rest.Total.add(d.DeviceTotal)
-	}
-	return devices[:n], rest
-}
-
-type deviceKey struct {
-	process *resource.Resource
-	id      uint32
-}
-
-type deviceEntry struct {
-	DeviceTotal
-	device *correlate.Device
-}
-
 // A totalsBuilder keeps running totals.
 type totalsBuilder struct {
 	times        correlate.Interval
-	simulated    bool
 	operations   OpTotal
 	kernels      bounded.Top[KernelName, OpTotal]
 	otherKernels OpTotal
 	transfers    map[TransferKind]*OpTotal
-	devices      bounded.Top[deviceKey, deviceEntry]
-	otherDevices DeviceTotal
-	ranking      rankingBuilder
+	stacksBuilder
+	ranking rankingBuilder
 }
 
 func newTotalsBuilder() *totalsBuilder {
 	b := &totalsBuilder{transfers: map[TransferKind]*OpTotal{}}
-	b.kernels.Limit, b.devices.Limit = maxKernels, maxDevices
+	b.init()
+	b.kernels.Limit = maxKernels
 	b.kernels.OnEvict = func(e *bounded.Entry[KernelName, OpTotal]) { b.otherKernels.add(e.Value) }
-	b.devices.OnEvict = func(e *bounded.Entry[deviceKey, deviceEntry]) { b.otherDevices.add(e.Value.DeviceTotal) }
 	return b
 }
 
-func (b *totalsBuilder) addOperation(op *correlate.Operation) {
-	one := OpTotal{Count: 1, Time: op.Duration(), Longest: op.Duration(), Bytes: int64(op.Bytes)}
+func (b *totalsBuilder) addOperation(op *correlate.Operation, scope string) {
+	one := opTotalOf(op)
 	b.operations.add(one)
-	b.deviceTotal(op.Owner.Scope, op.Device, one.Time).Operations++
+	b.addSample(op, scope)
 	if kind, ok := TransferKindOf(&op.OpSpec); ok {
 		b.addTransfer(kind, one)
 	} else {
@@ -232,27 +176,9 @@ func (b *totalsBuilder) addTransfer(kind TransferKind, one OpTotal) {
 	b.transfers[kind].add(one)
 }
 
-func (b *totalsBuilder) addSummary(s *correlate.Scope, summary *correlate.Summary, cpuWait int64) {
-	added := DeviceTotal{Split: splitOf(&summary.Totals), CPUWait: cpuWait}
-	if !s.IsLate() && !summary.Late {
-		added.Scopes = 1
-		b.ranking.add(s, summary)
-	}
-	b.deviceTotal(s, summary.Device, 0).add(added)
-}
-
-func (b *totalsBuilder) deviceTotal(s *correlate.Scope, device *correlate.Device, opTime int64) *DeviceTotal {
-	b.simulated = b.simulated || strings.HasPrefix(device.Description().Model, "Simulated")
-	entry := b.devices.Add(deviceKey{s.Resource, device.ID}, opTime)
-	entry.device = device
-	return &entry.DeviceTotal
-}
-
 func (b *totalsBuilder) build() Totals {
-	t := Totals{
-		Times: b.times, Simulated: b.simulated, Operations: b.operations, OtherKernels: b.otherKernels,
-		OtherDevices: b.otherDevices, AllDevices: b.otherDevices, Ranking: b.ranking.build(),
-	}
+	t := Totals{Times: b.times, Operations: b.operations, OtherKernels: b.otherKernels}
+	b.buildInto(&t)
 	for _, e := range b.kernels.Entries() {
 		t.Kernels = append(t.Kernels, Kernel{e.Key, e.Value})
 	}
@@ -264,16 +190,6 @@ func (b *totalsBuilder) build() Totals {
 	slices.SortFunc(t.Transfers, func(a, b Transfer) int {
 		return cmp.Or(cmp.Compare(b.Time, a.Time), compareBools(a.Memset, b.Memset),
 			cmp.Compare(a.Direction, b.Direction), compareBools(a.Pageable, b.Pageable), compareBools(a.Migration, b.Migration))
-	})
-
-	for _, e := range b.devices.Entries() {
-		id := DeviceID{processOf(e.Key.process), e.Key.id}
-		t.Devices = append(t.Devices, Device{id, e.Value.DeviceTotal, e.Value.device.Description().Model})
-		t.AllDevices.add(e.Value.DeviceTotal)
-		t.ManyProcesses = t.ManyProcesses || e.Key.process != t.Devices[0].Process.Resource
-	}
-	slices.SortStableFunc(t.Devices, func(a, b Device) int {
-		return cmp.Or(compareProcesses(a.Process, b.Process), cmp.Compare(a.ID, b.ID), cmp.Compare(b.Busy, a.Busy))
 	})
 	return t
 }

@@ -40,6 +40,8 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.Spans, "output", "", "write OTLP/JSON lines to `FILE` (- is standard output)")
 	flags.StringVar(&f.HTML, "html", "", "write a timeline to `FILE`, as one self-contained page")
 	flags.StringVar(&f.Chrome, "chrome", "", "write a Chrome trace to `FILE`, for Perfetto")
+	flags.StringVar(&f.JSON, "json", "", "write the report to `FILE` as JSON, for programs and for otelgpu diff")
+	flags.StringVar(&f.Pprof, "pprof", "", "write GPU time by range and kernel to `FILE`, for go tool pprof")
 	flags.Var(&f.detail, "detail", "auto folds spans to fit --trace-limit, all keeps every one, summary keeps totals")
 	flags.IntVar(&f.traceLimit, "trace-limit", defaults.TraceLimit, "at most `N` spans in a trace, with --detail=auto")
 	completeWith(cmd, "detail", "auto", "all", "summary")
@@ -107,7 +109,7 @@ func (f *outputFlags) validate() error {
 	files := f.Files()
 	for i, name := range files {
 		if name != os.DevNull && slices.ContainsFunc(files[:i], func(other string) bool { return sameFile(name, other) }) {
-			return usagef("--output, --html and --chrome each need a file of their own, but two name %s", name)
+			return usagef("--output, --html, --chrome, --json and --pprof each need a file of their own, but two name %s", name)
 		}
 	}
 	return nil

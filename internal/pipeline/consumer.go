@@ -36,7 +36,7 @@ func (p *Pipeline) NewConsumer(res *resource.Resource, options ...spanmap.Option
 		spanmap.WithResource(res), spanmap.WithDetail(p.config.Limits.Detail), spanmap.WithTraceLimit(p.config.Limits.TraceLimit))
 	if p.collector != nil {
 		// Reports get every record, whatever --detail sends to a backend, and with the same ids.
-		options = append(options, mapperhook.WithSink(p.collector).(spanmap.Option))
+		options = append(options, mapperhook.WithSink(p.collector.NewSink()).(spanmap.Option))
 	}
 	var emit func(*spanmap.Span)
 	if len(p.exports) > 0 {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -118,11 +117,8 @@ func (p *Pipeline) finish(ctx, backendCtx context.Context) error {
 		}
 	}
 	p.anomalies.Merge(lost)
-	if p.html != nil {
-		files = append(files, p.writeTimeline(ctx, p.html, p.config.Outputs.HTML, func(w io.Writer) error { return p.report().WriteHTML(w) }))
-	}
-	if p.chrome != nil {
-		files = append(files, p.writeTimeline(ctx, p.chrome, p.config.Outputs.Chrome, func(w io.Writer) error { return p.report().WriteChrome(w) }))
+	for _, f := range p.reportFiles {
+		files = append(files, p.writeReport(ctx, f))
 	}
 	if ctx.Err() != nil {
 		return p.GiveUp(ctx)
@@ -200,14 +196,15 @@ func (p *Pipeline) flush(ctx context.Context, e export) error {
 	}
 }
 
-func (p *Pipeline) writeTimeline(ctx context.Context, file *atomicfile.File, name string, write func(io.Writer) error) pendingFile {
+func (p *Pipeline) writeReport(ctx context.Context, f reportFile) pendingFile {
+	file, name := f.file, f.name
 	if p.live {
 		file.SetPatience(lastExportTime)
 	}
 	buffered := bufio.NewWriterSize(file, 64<<10)
 	err := ctx.Err()
 	if err == nil {
-		err = write(buffered)
+		err = f.write(p.report(), buffered)
 	}
 	if err == nil {
 		err = buffered.Flush()
@@ -215,7 +212,7 @@ func (p *Pipeline) writeTimeline(ctx context.Context, file *atomicfile.File, nam
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("gave up on %s: %w", outputName(name), errStalled)
 	}
-	return pendingFile{name: name, content: "a timeline of " + console.Plural(p.operations, "GPU operation"), err: err, broken: err != nil, commit: file.Commit}
+	return pendingFile{name: name, content: f.content + " of " + console.Plural(p.operations, "GPU operation"), err: err, broken: err != nil, commit: file.Commit}
 }
 
 // summarize prints the report, or with none, what was amiss.
@@ -225,7 +222,7 @@ func (p *Pipeline) summarize() error {
 		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
 		return p.report().WriteText(p.config.Text, style)
 	}
-	if (p.html != nil || p.chrome != nil) && p.report().Timeline.Omitted > 0 {
+	if p.hasTimeline() && p.report().Timeline.Omitted > 0 {
 		timeline := p.report().Timeline
 		p.console.Warnf("the timeline holds the first %d events and leaves out %d; record a shorter time", len(timeline.Events), timeline.Omitted)
 	}

@@ -24,14 +24,16 @@ import (
 // Outputs names the destinations that the command line asks for. Each may be empty.
 type Outputs struct {
 	Endpoint string // a URL or host:port
-	Spans    string // a file of OTLP/JSON lines; like the next two, "-" is standard output
+	Spans    string // a file of OTLP/JSON lines; like all the rest, "-" is standard output
 	HTML     string
 	Chrome   string
+	JSON     string
+	Pprof    string
 }
 
 // Files returns the names of the files to be written.
 func (o Outputs) Files() []string {
-	return slices.DeleteFunc([]string{o.Spans, o.HTML, o.Chrome}, func(name string) bool { return name == "" })
+	return slices.DeleteFunc([]string{o.Spans, o.HTML, o.Chrome, o.JSON, o.Pprof}, func(name string) bool { return name == "" })
 }
 
 // Config says what a pipeline makes, and where it goes.
@@ -61,13 +63,12 @@ type Pipeline struct {
 	spanLimits  *otlp.Limits
 	warned      map[string]bool // the warnings of variables, each of which is given once
 
-	exports    []export // a backend, if there is one, is the first
-	toBackend  bool
-	collector  *analysis.Collector   // nil if there is to be no report
-	report     func() *report.Report // for when all consumers are closed
-	reportText bool
-	html       *atomicfile.File
-	chrome     *atomicfile.File
+	exports     []export // a backend, if there is one, is the first
+	toBackend   bool
+	collector   *analysis.Collector   // nil if there is to be no report
+	report      func() *report.Report // for when all consumers are closed
+	reportText  bool
+	reportFiles []reportFile
 
 	incomplete bool
 
@@ -106,10 +107,9 @@ func open(ctx context.Context, config Config, live bool) (*Pipeline, error) {
 		p.Abort()
 		return nil, err
 	}
-	hasTimeline := p.html != nil || p.chrome != nil
-	p.reportText = !hasTimeline && len(p.exports) == 0
-	if hasTimeline || p.reportText {
-		p.collector = analysis.NewCollector(analysis.Options{Timeline: hasTimeline})
+	p.reportText = len(p.reportFiles) == 0 && len(p.exports) == 0
+	if len(p.reportFiles) > 0 || p.reportText {
+		p.collector = analysis.NewCollector(analysis.Options{Timeline: p.hasTimeline()})
 		p.report = sync.OnceValue(func() *report.Report {
 			return &report.Report{Title: config.Title, Result: p.collector.Result(), Anomalies: p.anomalies, Warnings: p.console.Warnings()}
 		})
@@ -125,15 +125,11 @@ func (p *Pipeline) openFiles(ctx context.Context) (err error) {
 		}
 		p.addExport(ctx, destination, export{destination: outputName(name), file: name})
 	}
-	if name := p.config.Outputs.HTML; name != "" {
-		if p.html, err = atomicfile.Create(name); err != nil {
-			return fmt.Errorf("--html: %w", err)
+	for _, f := range p.config.Outputs.reportFiles() {
+		if f.file, err = atomicfile.Create(f.name); err != nil {
+			return fmt.Errorf("%s: %w", f.flag, err)
 		}
-	}
-	if name := p.config.Outputs.Chrome; name != "" {
-		if p.chrome, err = atomicfile.Create(name); err != nil {
-			return fmt.Errorf("--chrome: %w", err)
-		}
+		p.reportFiles = append(p.reportFiles, f)
 	}
 	return nil
 }
@@ -184,9 +180,7 @@ func (p *Pipeline) Abort() {
 	for _, e := range p.exports {
 		e.Abort()
 	}
-	for _, file := range []*atomicfile.File{p.html, p.chrome} {
-		if file != nil {
-			file.Abort()
-		}
+	for _, f := range p.reportFiles {
+		f.file.Abort()
 	}
 }

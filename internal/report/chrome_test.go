@@ -19,7 +19,6 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
-	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
 	"github.com/otelgpu/go-otelgpu/internal/recording"
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
@@ -83,9 +82,9 @@ func (l *ledger) operations() [][]string {
 	return all
 }
 
-func mapRecording(rec *eventstore.Recording, sink correlate.Sink, emit func(*spanmap.Span)) {
+func mapRecording(rec *eventstore.Recording, collector *analysis.Collector, emit func(*spanmap.Span)) {
 	for _, p := range rec.Processes {
-		m := spanmap.New(emit, mapperhook.WithSink(sink).(spanmap.Option),
+		m := spanmap.New(emit, mapperhook.WithSink(collector.NewSink()).(spanmap.Option),
 			spanmap.WithDetail(spanmap.DetailAll), spanmap.WithResource(resource.NewSchemaless(p.Attributes...)))
 		for batch := range p.Batches() {
 			m.Add(batch)
@@ -95,7 +94,7 @@ func mapRecording(rec *eventstore.Recording, sink correlate.Sink, emit func(*spa
 }
 
 // roundTrip writes the records of source as a Chrome trace, and checks that importing that changes no operation.
-func roundTrip(t *testing.T, source func(correlate.Sink, func(*spanmap.Span))) (chrome []byte, operations [][]string) {
+func roundTrip(t *testing.T, source func(*analysis.Collector, func(*spanmap.Span))) (chrome []byte, operations [][]string) {
 	t.Helper()
 	var before, after ledger
 	collector := analysis.NewCollector(analysis.Options{Timeline: true})
@@ -141,10 +140,10 @@ func awkward(pid, offset int64) *reporttest.Process {
 	return p
 }
 
-func emitAll(processes ...*reporttest.Process) func(correlate.Sink, func(*spanmap.Span)) {
-	return func(sink correlate.Sink, emit func(*spanmap.Span)) {
+func emitAll(processes ...*reporttest.Process) func(*analysis.Collector, func(*spanmap.Span)) {
+	return func(collector *analysis.Collector, emit func(*spanmap.Span)) {
 		for _, p := range processes {
-			p.Map(sink, emit)
+			p.Map(collector, emit)
 		}
 	}
 }
@@ -179,13 +178,13 @@ func TestChromeRoundTripOfRecordings(t *testing.T) {
 		{"nsys/2025.5-graph-trace.sqlite", "nsys/2024.6-nvfuser-nvtx.sqlite"},
 	} {
 		t.Run(filepath.Base(names[0]), func(t *testing.T) {
-			chrome, operations := roundTrip(t, func(sink correlate.Sink, emit func(*spanmap.Span)) {
+			chrome, operations := roundTrip(t, func(collector *analysis.Collector, emit func(*spanmap.Span)) {
 				for _, name := range names {
 					rec, err := recording.ReadFile(t.Context(), testenv.Corpus(t, "recordings", name), nil)
 					if err != nil {
 						t.Fatal(err)
 					}
-					mapRecording(rec, sink, emit)
+					mapRecording(rec, collector, emit)
 				}
 			})
 			if len(operations) != len(names) {

@@ -58,11 +58,15 @@ func fraction(part, whole int64) float64 {
 
 func formatShare(part, whole int64) string { return fmt.Sprintf("%.1f%%", 100*fraction(part, whole)) }
 
-func plural(n uint64, noun string) string {
+func formatPercent(part, whole int64) string { return fmt.Sprintf("%.0f%%", 100*fraction(part, whole)) }
+
+func plural(n uint64, noun string) string { return countOf(n, noun, noun+"s") }
+
+func countOf(n uint64, one, many string) string {
 	if n == 1 {
-		return "1 " + noun
+		return "1 " + one
 	}
-	return formatCount(n) + " " + noun + "s"
+	return formatCount(n) + " " + many
 }
 
 // An anomalyRow is an anomaly that occurred.

@@ -86,8 +86,15 @@ func newPageOpTotal(name, detail, query string, t analysis.OpTotal) pageOpTotal 
 	return pageOpTotal{safetext.Clean(name), safetext.Clean(detail), safetext.Clean(query), t.Count, t.Time, t.Longest, t.Bytes, nil}
 }
 
+func newDeviceSplit(t analysis.DeviceTotal) pageSplit {
+	if t.Scopes > 0 {
+		return newPageSplit(t.Split)
+	}
+	return pageSplit{Busy: t.Use.Busy, Idle: t.Use.Idle()}
+}
+
 func newPageDevice(name, model string, t analysis.DeviceTotal) pageDevice {
-	return pageDevice{newPageSplit(t.Split), safetext.Clean(name), safetext.Clean(model), t.Operations, t.Scopes}
+	return pageDevice{newDeviceSplit(t), safetext.Clean(name), safetext.Clean(model), t.Operations, t.Scopes}
 }
 
 type pageAnomaly struct {
@@ -105,7 +112,7 @@ func (r *Report) pageData() *pageData {
 		Notices:      r.notices(),
 		HasRequests:  !r.Ranking.OfSteps && !r.Ranking.OfWindows,
 		DeviceTime:   r.Operations.Time,
-		Split:        newPageSplit(r.AllDevices.Split),
+		Split:        newDeviceSplit(r.AllDevices),
 		Kernels:      r.pageKernels(),
 		ScopeHeading: rankingHeading(r.Ranking),
 		Timeline:     newPageTimeline(r.Timeline, r.Runs),

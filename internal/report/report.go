@@ -1,5 +1,5 @@
-// Package report shows GPU activity with no backend: as text for a terminal, as
-// one self-contained HTML page, and as a Chrome trace for Perfetto.
+// Package report shows GPU activity with no backend: as text for a terminal, as one
+// self-contained HTML page, as JSON, as a Chrome trace for Perfetto and as a pprof profile.
 //
 // It names, lays out and writes what package analysis has computed, and adds no figures
 // of its own.
@@ -37,11 +37,18 @@ func (r *Report) notices() []string {
 			"The timeline was full after %s and leaves out %s more. The totals count them all. Trace a shorter run to see everything.",
 			plural(uint64(len(r.Timeline.Events)), "event"), formatCount(r.Timeline.Omitted)))
 	}
-	return notices
+	if r.OmittedSteps > 0 {
+		notices = append(notices, fmt.Sprintf("The list of steps was full after %s, and leaves out %s more.",
+			formatCount(uint64(len(r.Steps))), formatCount(r.OmittedSteps)))
+	}
+	return append(notices, r.rankNotices()...)
 }
 
 // overview is the run in one line.
 func (r *Report) overview() string {
+	if r.Operations.Count == 0 && r.AllDevices.Unsampled > 0 {
+		return "No GPU work was sampled."
+	}
 	if r.Operations.Count == 0 {
 		return "No GPU work was recorded."
 	}

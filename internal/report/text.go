@@ -19,13 +19,16 @@ type TextOptions struct {
 const (
 	minWidth, defaultWidth, maxWidth = 60, 100, 120
 
-	shownDevices = 16
-	shownKernels = 10
-	shownScopes  = 5
-	barWidth     = 12
+	shownDevices   = 16
+	shownKernels   = 10
+	shownScopes    = 5
+	shownFindings  = 7
+	shownOperators = 8
+	shownCalls     = 5
+	barWidth       = 12
 )
 
-// WriteText writes where the GPU time went, and each anomaly with its remedy.
+// WriteText writes where the GPU time went, the findings, and each anomaly with its remedy.
 func (r *Report) WriteText(w io.Writer, opts TextOptions) error {
 	t := &terminal{width: min(max(cmp.Or(opts.Width, defaultWidth), minWidth), maxWidth), color: opts.Color}
 	if r.Title != "" {
@@ -36,42 +39,16 @@ func (r *Report) WriteText(w io.Writer, opts TextOptions) error {
 		t.paragraph(yellow, "", notice)
 	}
 	r.writeDevices(t)
+	r.writeFindings(t)
+	r.writeCollectives(t)
+	r.writeScopes(t)
 	r.writeKernels(t)
 	r.writeTransfers(t)
-	r.writeScopes(t)
+	r.writeOperators(t)
+	r.writeCalls(t)
 	writeAnomalies(t, anomalyRows(r.Anomalies))
 	_, err := io.WriteString(w, t.String())
 	return err
-}
-
-func (r *Report) writeDevices(t *terminal) {
-	devices, rest := r.TopDevices(shownDevices)
-	if len(devices) == 0 {
-		return
-	}
-	var rows [][]cell
-	for _, d := range devices {
-		rows = append(rows, deviceRow(cell{{r.deviceName(d.DeviceID), plain}, {" " + d.Model, faint}}, d.Split))
-	}
-	if !rest.IsEmpty() {
-		rows = append(rows, deviceRow(styled(faint, restName(rest)), rest.Total.Split))
-	}
-	t.table([]string{"Where the GPU time went", busyFill + " busy", blockedFill + " blocked", idleFill + " idle", ""}, rows)
-
-	t.paragraph(faint, indent, "Summed over scopes, which may overlap. Blocked is time spent behind another trace's work.")
-	if queued := r.AllDevices.IdleQueued; queued > 0 {
-		t.paragraph(faint, indent, "For "+formatDuration(queued)+" of the idle time, work was queued with no visible blocker.")
-	}
-	if waited := r.AllDevices.CPUWait; waited > 0 {
-		t.paragraph(faint, indent, "CPU threads waited "+formatDuration(waited)+" for the GPU.")
-	}
-}
-
-func deviceRow(name cell, s analysis.Split) []cell {
-	part := func(ns int64) cell {
-		return cell{{formatDuration(ns), plain}, {fmt.Sprintf(" %3.0f%%", 100*fraction(ns, s.Total())), faint}}
-	}
-	return []cell{name, part(s.Busy), part(s.Blocked), part(s.Idle), splitBar(s, barWidth)}
 }
 
 func (r *Report) writeKernels(t *terminal) {
@@ -109,10 +86,68 @@ func (r *Report) writeTransfers(t *terminal) {
 	}
 }
 
+func (r *Report) writeOperators(t *terminal) {
+	operators, rest := r.TopOperators(shownOperators)
+	if len(operators) == 0 {
+		return
+	}
+	var rows [][]cell
+	if r.Operations.Count == 0 {
+		for _, o := range operators {
+			rows = append(rows, cells(o.Name, formatDuration(o.Host.Time), formatCount(o.Host.Count), formatDuration(o.Host.Mean())))
+		}
+		if !rest.IsEmpty() {
+			rows = append(rows, append([]cell{styled(faint, restName(rest))}, cells("", "", "")...))
+		}
+		t.table([]string{"Top operators and ranges", "host time", "count", "mean"}, rows)
+		return
+	}
+	for _, o := range operators {
+		count, host := "-", "-"
+		if o.Host.Count > 0 {
+			count, host = formatCount(o.Host.Count), formatDuration(o.Host.Time)
+		}
+		rows = append(rows, cells(o.Name, formatDuration(o.Own.Time), formatShare(o.Own.Time, r.Operations.Time), formatDuration(o.Nested), count, host))
+	}
+	if time := rest.Total.Time; !rest.IsEmpty() {
+		rows = append(rows, append([]cell{styled(faint, restName(rest))}, cells(formatDuration(time), formatShare(time, r.Operations.Time), "", "", "")...))
+	}
+	t.table([]string{"Top operators and ranges", "GPU time", "share", "with nested", "count", "host time"}, rows)
+}
+
+func (r *Report) writeCalls(t *terminal) {
+	calls, rest := r.TopCalls(shownCalls)
+	if len(calls) == 0 {
+		return
+	}
+	row := func(name cell, c analysis.OpTotal) []cell {
+		return append([]cell{name}, cells(formatDuration(c.Time), formatCount(c.Count), formatDuration(c.Mean()), formatDuration(c.Longest))...)
+	}
+	var rows [][]cell
+	for _, c := range calls {
+		rows = append(rows, row(styled(plain, c.Name), c.OpTotal))
+	}
+	if !rest.IsEmpty() {
+		rows = append(rows, row(styled(faint, restName(rest)), rest.Total))
+	}
+	t.table([]string{"Top CUDA calls", "host time", "count", "mean", "longest"}, rows)
+	if waited := r.AllDevices.CPUWait; waited > 0 {
+		t.paragraph(faint, indent, "CPU threads waited "+formatDuration(waited)+" for the GPU.")
+	}
+}
+
 func (r *Report) writeScopes(t *terminal) {
 	scopes, rest := r.Ranking.Top(shownScopes)
 	if len(scopes) == 0 {
 		return
+	}
+	hasRequests := r.AllDevices.Scopes > 0 && !r.Ranking.OfSteps && !r.Ranking.OfWindows
+	row := func(name cell, s analysis.Split) []cell {
+		row := append([]cell{name}, cells(formatDuration(s.Total()), formatDuration(s.Busy))...)
+		if hasRequests {
+			row = append(row, styled(plain, formatDuration(s.Blocked)))
+		}
+		return append(row, styled(plain, formatDuration(s.Idle)), splitBar(s, barWidth))
 	}
 	var rows [][]cell
 	for _, s := range scopes {
@@ -125,17 +160,32 @@ func (r *Report) writeScopes(t *terminal) {
 		} else if s.Kind != correlate.Step {
 			name = append(name, piece{" " + s.TraceID.String(), faint})
 		}
-		rows = append(rows, scopeRow(name, s.Split))
+		rows = append(rows, row(name, s.Split))
 	}
 	if !rest.IsEmpty() {
-		rows = append(rows, scopeRow(styled(faint, restName(rest)+", together"), rest.Total))
+		rows = append(rows, row(styled(faint, restName(rest)+", together"), rest.Total))
 	}
-	t.table([]string{rankingHeading(r.Ranking), "time", "busy", "blocked", "idle", ""}, rows)
+	if hasRequests {
+		t.table([]string{rankingHeading(r.Ranking), "time", busyFill + " busy", blockedFill + " blocked", idleFill + " idle", ""}, rows)
+		t.paragraph(faint, indent, "Blocked is time spent behind another trace's work.")
+		if queued := r.AllDevices.IdleQueued; queued > 0 {
+			t.paragraph(faint, indent, "For "+formatDuration(queued)+" of the idle time, work was queued with no visible blocker.")
+		}
+		return
+	}
+	t.table([]string{rankingHeading(r.Ranking), "time", "busy", "idle", ""}, rows)
+	if r.Ranking.OfSteps {
+		t.paragraph(faint, indent, r.stepTimeNote())
+	}
 }
 
-func scopeRow(name cell, s analysis.Split) []cell {
-	row := append([]cell{name}, cells(formatDuration(s.Total()), formatDuration(s.Busy), formatDuration(s.Blocked), formatDuration(s.Idle))...)
-	return append(row, splitBar(s, barWidth))
+// stepTimeNote explains why a step's time differs from the length of its range.
+func (r *Report) stepTimeNote() string {
+	note := "A step's time lasts until its GPU work ends, and leaves out the time that it queued behind earlier steps"
+	if r.AllDevices.Use.HasWait {
+		note += " or waited for other ranks"
+	}
+	return note + "."
 }
 
 func writeAnomalies(t *terminal, list []anomalyRow) {

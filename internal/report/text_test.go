@@ -78,8 +78,8 @@ func TestText(t *testing.T) {
 
 func TestTextTellsProcessesApart(t *testing.T) {
 	text := textOf(t, reportOf(analysis.Options{}, training(2), training(0)), nil, report.TextOptions{})
-	wantParts(t, text, "rank 0 · GPU 0 Example GPU 3.00 ms", "rank 2 · GPU 0 Example GPU 9.00 ms",
-		"forward 12.0 ms 100.0% 4 3.00 ms", "Slowest steps time busy blocked idle ProfilerStep#2 rank 2 · GPU 0 6.01 ms", "No anomalies")
+	wantParts(t, text, "rank 0 · GPU 0 Example GPU 12.0 ms 3.00 ms 25%", "rank 2 · GPU 0 Example GPU 16.0 ms 9.00 ms 56%",
+		"forward 12.0 ms 100.0% 4 3.00 ms", "Slowest steps time busy idle ProfilerStep#2 rank 2 · GPU 0 6.01 ms", "No anomalies")
 	if strings.Contains(text, "Simulated") {
 		t.Errorf("a real GPU is called simulated:\n%s", text)
 	}
@@ -90,7 +90,7 @@ func TestTextOfWorkThatNothingOwns(t *testing.T) {
 	p.Launch(1, 1000, reporttest.Kernel("short"), 1e6)
 	p.Launch(1, 5e9+1000, reporttest.Kernel("long"), 7e6)
 	wantParts(t, textOf(t, reportOf(analysis.Options{}, p), nil, report.TextOptions{}),
-		"Busiest windows time busy blocked idle window at 5.00 s 7.01 ms 7.00 ms")
+		"Busiest windows time busy idle window at 5.00 s 7.01 ms 7.00 ms")
 }
 
 func TestTextOfNothing(t *testing.T) {

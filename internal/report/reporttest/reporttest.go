@@ -11,7 +11,6 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
-	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/mapperhook"
 	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
@@ -126,9 +125,9 @@ func (p *Process) Misname() *Process {
 }
 
 // Map passes the activity through a mapper at full detail, and returns what that found
-// amiss. Its records go to sink, and its spans to emit, which may be nil.
-func (p *Process) Map(sink correlate.Sink, emit func(*spanmap.Span)) anomaly.Counts {
-	m := spanmap.New(emit, mapperhook.WithSink(sink).(spanmap.Option),
+// amiss. Its records go to collector, and its spans to emit, which may be nil.
+func (p *Process) Map(collector *analysis.Collector, emit func(*spanmap.Span)) anomaly.Counts {
+	m := spanmap.New(emit, mapperhook.WithSink(collector.NewSink()).(spanmap.Option),
 		spanmap.WithDetail(spanmap.DetailAll), spanmap.WithResource(p.Resource), spanmap.WithSeed([]byte("test")))
 	m.Add(&p.Batch)
 	m.Close()

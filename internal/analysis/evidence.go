@@ -1,0 +1,159 @@
+package analysis
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
+	"github.com/otelgpu/go-otelgpu/internal/idle"
+)
+
+// maxPlaces is how many places a device tells apart for each kind of finding.
+const maxPlaces = 16
+
+// evidence is what a device keeps to back its findings.
+type evidence struct {
+	gapCounts [idle.NumCauses]int64
+	worstGaps [idle.NumCauses]worst // for the causes other than idle.HostGap
+	stalled   int64                 // scopes with a SyncStall
+
+	kernels     OpTotal
+	hostWork    places
+	waitRanges  stackCounts
+	copies      OpTotal // slow and pageable
+	copyRanges  stackCounts
+	copying     int64 // when nothing else ran
+	collectives OpTotal
+	longest     worst // collective
+
+	blocked     int64 // scopes that were
+	blockers    places
+	mostBlocked worst
+}
+
+// worst is the instance of something that took most time.
+type worst struct {
+	time  int64
+	times correlate.Interval
+}
+
+func (w *worst) offer(time int64, times correlate.Interval) {
+	if time > w.time {
+		*w = worst{time, times}
+	}
+}
+
+// places adds up time by place. Places whose names differ only in numbers count as one.
+type places struct{ bounded.Top[Place, placeTotal] }
+
+type placeTotal struct {
+	example Place // of the worst instance
+	count   int64
+	worst
+}
+
+func (p *places) add(place Place, time int64, times correlate.Interval) {
+	p.Limit = maxPlaces
+	total := p.Add(Place{Range: withoutNumbers(place.Range), Call: place.Call}, time)
+	if total.count++; time > total.time {
+		total.example, total.worst = place, worst{time, times}
+	}
+}
+
+// ranked returns the places with most time first.
+func (p *places) ranked() []bounded.Entry[Place, placeTotal] {
+	return slices.SortedStableFunc(slices.Values(p.Entries()), func(a, b bounded.Entry[Place, placeTotal]) int {
+		return cmp.Compare(b.Weight, a.Weight)
+	})
+}
+
+// stackCounts adds up a weight by the innermost range.
+type stackCounts struct {
+	bounded.Top[string, *correlate.Stack]
+}
+
+func (c *stackCounts) add(stack *correlate.Stack, weight int64) {
+	c.Limit = maxPlaces
+	*c.Add(stack.Name.Text, weight) = stack
+}
+
+// main returns the place that has at least half of a total, if there is one.
+func (c *stackCounts) main(total int64) Place {
+	for _, e := range c.Entries() {
+		if 2*e.Weight >= total {
+			return placeOf(e.Value)
+		}
+	}
+	return Place{}
+}
+
+func (d *device) noteOperation(op *correlate.Operation, c class) {
+	one := opTotalOf(op)
+	switch c {
+	case classCompute:
+		d.kernels.add(one)
+	case classCollective:
+		d.collectives.add(one)
+		d.longest.offer(one.Time, d.unix(op.Start, op.End))
+	case classPageable:
+		d.copies.add(one)
+		d.worstGaps[idle.PageableCopy].offer(one.Time, d.unix(op.Start, op.End))
+		if op.Owner.Stack != nil {
+			d.copyRanges.add(op.Owner.Stack, one.Time)
+		}
+	}
+}
+
+// addGaps counts the gaps of a scope that has finished, and returns the time lost to each cause.
+func (d *device) addGaps(s *correlate.Scope, gaps *scopeGaps) (lost [idle.NumCauses]int64) {
+	isOneStep := s.Kind != correlate.Window
+	totals := gaps.Totals(isOneStep)
+	totals[idle.HostGap] = idle.Total{} // Only the stretches that turn out to be work count.
+	for _, long := range gaps.stretches {
+		if long.gap.AfterWait && gaps.BlamesWaitsForLongGaps(isOneStep) {
+			gaps.times.Cover(long.start, long.end)
+		} else if place, isWork := long.place(s); isWork {
+			totals[idle.HostGap].Add(idle.Total{Count: 1, Time: long.gap.Time})
+			d.hostWork.add(place, long.gap.Time, d.unix(long.start, long.end))
+		}
+	}
+	for cause, total := range totals {
+		lost[cause] = total.Time
+		d.Use.IdleCauses[cause] += total.Time
+		d.gapCounts[cause] += total.Count
+	}
+	for _, cause := range []idle.Cause{idle.LaunchBound, idle.SyncStall} {
+		d.worstGaps[cause].offer(lost[cause], d.unix(gaps.times.Start, gaps.times.End))
+	}
+	if isOneStep && lost[idle.SyncStall] > 0 {
+		d.stalled++
+	}
+	d.copying += gaps.copying
+	return lost
+}
+
+// noteBlockers counts who was in the way of a request or a batch, and returns its blocked
+// time. A batch that a thread queues behind its previous one is not blocked: that is how a
+// server keeps the GPU busy.
+func (d *device) noteBlockers(s *correlate.Scope, summary *correlate.Summary) (blocked int64) {
+	if summary.Blocked == 0 {
+		return 0
+	}
+	var buffer [8]correlate.Blocker
+	blockers, _ := summary.TopBlockers(buffer[:])
+	blocked, times := summary.Blocked, d.unix(summary.Times().Start, summary.Times().End)
+	for _, b := range blockers {
+		switch other := b.Scope; {
+		case s.Kind == correlate.Batch && other.Kind == correlate.Batch && other.Range.Thread == s.Range.Thread:
+			blocked = max(blocked-b.Time, 0)
+		case other.HasName():
+			d.blockers.add(Place{Range: other.Range.Name.Text}, b.Time, times)
+		}
+	}
+	if blocked > 0 {
+		d.blocked++
+		d.mostBlocked.offer(blocked, times)
+	}
+	return blocked
+}

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/otelgpu/go-otelgpu/internal/analysis"
+)
+
+func timeAndShare(part, whole int64) cell {
+	return cell{{formatDuration(part), plain}, {fmt.Sprintf(" %4s", formatPercent(part, whole)), faint}}
+}
+
+// writeDevices shows wall-clock use. A rank that waits in a collective looks busy to the
+// GPU, so that time has a column of its own.
+func (r *Report) writeDevices(t *terminal) {
+	devices, rest := r.TopDevices(shownDevices)
+	if len(devices) == 0 {
+		return
+	}
+	hasWait := r.AllDevices.Use.HasWait
+	row := func(name cell, use analysis.Use) []cell {
+		row := []cell{name, styled(plain, formatDuration(use.Window)), timeAndShare(use.Working(), use.Window)}
+		if hasWait {
+			row = append(row, timeAndShare(use.ExposedWait, use.Window))
+		}
+		split := analysis.Split{Busy: use.Working(), Blocked: use.ExposedWait, Idle: use.Idle()}
+		return append(row, timeAndShare(use.Idle(), use.Window), splitBar(split, barWidth))
+	}
+	var rows [][]cell
+	for _, d := range devices {
+		rows = append(rows, row(cell{{r.deviceName(d.DeviceID), plain}, {" " + d.Model, faint}}, d.Use))
+	}
+	if !rest.IsEmpty() {
+		rows = append(rows, row(styled(faint, restName(rest)), rest.Total.Use))
+	}
+	note := "Wall-clock time, from each GPU's first operation to its last."
+	if hasWait {
+		t.table([]string{"Where the GPU time went", "of", busyFill + " working", blockedFill + " waiting", idleFill + " idle", ""}, rows)
+		note += " Waiting is in collectives, for a rank that is late."
+	} else {
+		t.table([]string{"Where the GPU time went", "of", busyFill + " busy", idleFill + " idle", ""}, rows)
+	}
+	if unsampled := r.AllDevices.Unsampled; unsampled > 0 {
+		note += " It includes " + plural(unsampled, "unsampled operation") + ", which the tables below leave out."
+	}
+	t.paragraph(faint, indent, note)
+}
+
+func (r *Report) writeFindings(t *terminal) {
+	if r.AllDevices.Operations == 0 {
+		return
+	}
+	t.line()
+	groups := r.FindingGroups()
+	if len(groups) == 0 {
+		t.paragraph(plain, "", "No findings: no known cause takes a tenth of the time.")
+		return
+	}
+	t.line(piece{"Findings", bold})
+	for i, group := range groups[:min(len(groups), shownFindings)] {
+		text := r.describeFinding(group.Finding)
+		t.paragraph(yellow, fmt.Sprintf("%s%d. ", indent, i+1), fmt.Sprintf("%s, %s: %s", group.Kind, formatDuration(group.Time), text.title))
+		t.paragraph(plain, indent+"   ", text.evidence+" "+r.alsoOn(group))
+		t.paragraph(plain, indent+"   Remedy: ", text.remedy)
+	}
+	if more := len(groups) - shownFindings; more > 0 {
+		t.paragraph(faint, indent, "And "+formatCount(uint64(more))+" more, which --json lists.")
+	}
+}
+
+func (r *Report) writeCollectives(t *terminal) {
+	devices, rest := r.TopRanks(shownDevices)
+	if len(devices) == 0 {
+		return
+	}
+	header := []string{"Collectives", "time", "overlapped", "exposed"}
+	hasWait := r.AllDevices.Use.HasWait
+	if hasWait {
+		header = append(header, "it waited", "others waited")
+	}
+	var rows [][]cell
+	for _, d := range devices {
+		use := d.Use
+		row := cells(r.deviceName(d.DeviceID), formatDuration(use.Collective), fmt.Sprintf("%.2f%%", 100*fraction(use.Overlapped(), use.Collective)), formatDuration(use.Exposed))
+		if use.HasWait {
+			row = append(row, cells(formatDuration(use.Wait), formatDuration(d.Caused))...)
+		} else if hasWait {
+			row = append(row, cells("-", "-")...)
+		}
+		rows = append(rows, row)
+	}
+	t.table(header, rows)
+	if rest > 0 {
+		t.paragraph(faint, indent, "And "+formatCount(uint64(rest))+" more, for which the others waited less.")
+	}
+}
