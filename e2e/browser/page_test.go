@@ -49,7 +49,7 @@ func TestThreadsAreAboveStreams(t *testing.T) {
 	if !slices.IsSorted(heights) || len(slices.Compact(heights)) != 4 {
 		t.Errorf("a scope, its range, the next thread and a kernel are at heights %v", heights)
 	}
-	page.wantText("the header", page.text("header"), "serve", "44 operations", "busy", "blocked", "idle")
+	page.wantText("the header", page.text("header"), "serve", "44 operations", "busy", "idle")
 	page.wantText("the notice", page.text("#notices"), "Simulated GPU")
 }
 
@@ -281,7 +281,7 @@ func TestEmptyPage(t *testing.T) {
 	page := open(t, "", analysis.Options{})
 	page.press("wd]f/x" + kb.Enter) // the slash leads to the search box
 	page.clickAt(point{600, 300})
-	page.wantText("the page", page.text("body"), "No GPU work was recorded.", "No kernel was recorded.", "0 found")
+	page.wantText("the page", page.text("body"), "No GPU work was recorded.", "no GPU work to judge", "0 found")
 }
 
 func TestLightAndDark(t *testing.T) {

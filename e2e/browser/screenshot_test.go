@@ -42,7 +42,7 @@ func TestScreenshot(t *testing.T) {
 		page.click("#tab-" + *tabFlag)
 	}
 	if *selectFlag == "row" {
-		page.click("#table [tabindex]")
+		page.click("#table [tabindex], .finding")
 	} else if *selectFlag != "" {
 		page.search(*selectFlag + strings.Repeat(kb.Enter, *matchFlag) + kb.Escape)
 	}

@@ -96,7 +96,7 @@ func TestRequestMarksItsWorkAndThatOfItsBlockers(t *testing.T) {
 		got := map[string]int{}
 		for n := range 4 {
 			color := page.colorAt(page.find("work", n))
-			got[eval[string](page, `states.find((state) => theme[state] === %q) ?? ""`, color)] += n + 1
+			got[eval[string](page, `["busy", "blocked"].find((state) => theme[state] === %q) ?? ""`, color)] += n + 1
 		}
 		if want := map[string]int{"blocked": 1, "busy": 2, "": 3 + 4}; !maps.Equal(got, want) {
 			t.Errorf("by %s: the numbers of the kernels in each colour add up to %v, want %v", given, got, want)

@@ -98,7 +98,7 @@ func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
 
 	title := filepath.Base(inputs[0].String())
 	if len(inputs) > 1 {
-		title = console.Plural(len(inputs), "file")
+		title += " and " + console.Plural(len(inputs)-1, "more file")
 	}
 	config, err := flags.config(title, im.console, cmd.OutOrStdout())
 	if err != nil {

@@ -22,7 +22,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	data := r.pageData()
 	style := readPageFiles("style.css")
 	script := readPageFiles("format.js", "model.js", "layout.js", "view.js", "selection.js", "paint.js",
-		"pointer.js", "keyboard.js", "details.js", "table.js", "tabs.js", "address.js", "main.js")
+		"pointer.js", "keyboard.js", "details.js", "findings.js", "table.js", "tabs.js", "header.js", "address.js", "main.js")
 	head, tail, _ := strings.Cut(readPageFiles("index.html"), "{{data}}")
 	fill := strings.NewReplacer(
 		"{{title}}", html.EscapeString(data.Title),

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,6 +31,7 @@ type pageTimeline struct {
 
 	Blockers      map[int][]pageBlocker `json:"blockers"`
 	OtherBlockers map[int]int64         `json:"otherBlockers"` // the blocked time that those leave
+	Steps         map[int]pageStep      `json:"steps"`         // by the event of their summary
 
 	positions []int // of the timeline's events
 }
@@ -40,6 +42,9 @@ type pageGroup struct {
 	GPU    bool        `json:"gpu"`
 	Origin exactInt    `json:"origin"` // Unix nanoseconds
 	Tracks []pageTrack `json:"tracks"`
+
+	process *analysis.ProcessTimeline
+	device  uint32
 }
 
 type pageTrack struct {
@@ -52,6 +57,11 @@ type pageTemplate struct {
 	Name    string   `json:"name"`
 	Aliases []string `json:"aliases,omitempty"`
 	Pairs   []uint32 `json:"pairs"`
+}
+
+type pageStep struct {
+	OwnTime int64 `json:"ownTime"`
+	Wait    int64 `json:"wait"`
 }
 
 type pageBlocker struct {
@@ -79,7 +89,8 @@ func (n exactInt) MarshalJSON() ([]byte, error) {
 	return strconv.AppendInt(nil, n.value, 10), nil
 }
 
-func newPageTimeline(t *analysis.Timeline, runs analysis.Runs) *pageTimeline {
+func newPageTimeline(r *analysis.Result) *pageTimeline {
+	t, runs := r.Timeline, r.Runs
 	p := &pageTimeline{positions: make([]int, len(t.Events)), Blockers: map[int][]pageBlocker{}, OtherBlockers: map[int]int64{}}
 	order := make([]int, 0, len(t.Events))
 	for _, process := range t.Processes {
@@ -90,7 +101,10 @@ func newPageTimeline(t *analysis.Timeline, runs analysis.Runs) *pageTimeline {
 		}
 		for n, track := range process.Tracks {
 			if n == 0 || !inSameGroup(process.Tracks[n-1], track) {
-				p.Groups = append(p.Groups, pageGroup{Name: safetext.Clean(groupName(t, process, track)) + when, GPU: track.OnGPU(), Origin: exact(origin)})
+				p.Groups = append(p.Groups, pageGroup{
+					Name: safetext.Clean(groupName(t, process, track)) + when, GPU: track.OnGPU(), Origin: exact(origin),
+					process: process, device: track.Device,
+				})
 			}
 			added := pageTrack{Name: trackName(track.TrackID)}
 			for _, row := range stackRows(t, track) {
@@ -111,6 +125,7 @@ func newPageTimeline(t *analysis.Timeline, runs analysis.Runs) *pageTimeline {
 			p.addBlockers(t, p.position(i), summary)
 		}
 	}
+	p.addSteps(t, r.Steps)
 	p.addTemplates(t)
 	for _, id := range t.Traces {
 		p.Traces = append(p.Traces, id.String())
@@ -119,6 +134,16 @@ func newPageTimeline(t *analysis.Timeline, runs analysis.Runs) *pageTimeline {
 }
 
 func inSameGroup(a, b analysis.Track) bool { return a.OnGPU() == b.OnGPU() && a.Device == b.Device }
+
+// deviceGroup returns the index of a device's group, or None.
+func (p *pageTimeline) deviceGroup(d analysis.DeviceID) int {
+	return slices.IndexFunc(p.Groups, func(g pageGroup) bool { return g.GPU && g.process.Resource == d.Process.Resource && g.device == d.ID })
+}
+
+// threadGroup returns the index of the group of a process's threads, or None.
+func (p *pageTimeline) threadGroup(process analysis.Process) int {
+	return slices.IndexFunc(p.Groups, func(g pageGroup) bool { return !g.GPU && g.process.Resource == process.Resource })
+}
 
 func (p *pageTimeline) position(event int) int {
 	if event == analysis.None {
@@ -176,6 +201,15 @@ func namesOnPage(t *analysis.Template, d description) []string {
 		names[i] = safetext.Clean(name)
 	}
 	return names
+}
+
+func (p *pageTimeline) addSteps(t *analysis.Timeline, steps []analysis.Step) {
+	p.Steps = map[int]pageStep{}
+	for _, s := range steps {
+		if event := t.SummaryEvent(s.Summary); event != analysis.None {
+			p.Steps[p.position(event)] = pageStep{s.OwnTime(), s.Wait}
+		}
+	}
 }
 
 func (p *pageTimeline) addBlockers(t *analysis.Timeline, at int, summary *analysis.Summary) {

@@ -8,22 +8,32 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
+// maxPageOperators keeps the table quick to draw when each range has a name of its own.
+const maxPageOperators = 1000
+
 // pageData is all that the page knows. Its text is cleaned as for a terminal,
 // since bidirectional overrides and line breaks mislead in a browser too.
 type pageData struct {
-	Title        string                 `json:"title"`
-	Overview     string                 `json:"overview"`
-	Notices      []string               `json:"notices,omitempty"`
-	HasRequests  bool                   `json:"hasRequests"`
-	DeviceTime   int64                  `json:"deviceTime"`
-	Split        pageSplit              `json:"split"`
-	Devices      pageTable[pageDevice]  `json:"devices"`
-	Kernels      pageTable[pageOpTotal] `json:"kernels"`
-	Transfers    pageTable[pageOpTotal] `json:"transfers"`
-	ScopeHeading string                 `json:"scopeHeading"`
-	Scopes       pageTable[pageScope]   `json:"scopes"`
-	Anomalies    pageTable[pageAnomaly] `json:"anomalies"`
-	Timeline     *pageTimeline          `json:"timeline"`
+	Title        string       `json:"title"`
+	Overview     string       `json:"overview"`
+	Notices      []string     `json:"notices,omitempty"`
+	TopDevices   []pageDevice `json:"topDevices,omitempty"`
+	DeviceTime   int64        `json:"deviceTime"`
+	HasRequests  bool         `json:"hasRequests"` // in the table of scopes
+	HasWait      bool         `json:"hasWait"`
+	ScopeHeading string       `json:"scopeHeading"`
+
+	Findings  pageTable[pageFinding]  `json:"findings"`
+	Devices   pageTable[pageDevice]   `json:"devices"`
+	Ranks     pageTable[pageDevice]   `json:"ranks"`
+	Scopes    pageTable[pageScope]    `json:"scopes"`
+	Kernels   pageTable[pageOpTotal]  `json:"kernels"`
+	Transfers pageTable[pageOpTotal]  `json:"transfers"`
+	Operators pageTable[pageOperator] `json:"operators"`
+	Calls     pageTable[pageOpTotal]  `json:"calls"`
+	Anomalies pageTable[pageAnomaly]  `json:"anomalies"`
+
+	Timeline *pageTimeline `json:"timeline"`
 }
 
 // A pageTable is the content of a tab. One that was cut says how many rows there were, and
@@ -47,28 +57,14 @@ func noteRest[Row, Total any](t *pageTable[Row], rest analysis.Rest[Total], time
 	t.Note = "The others took " + formatDuration(time) + " together."
 }
 
-type pageSplit struct {
-	Busy    int64 `json:"busy"`
-	Blocked int64 `json:"blocked"`
-	Idle    int64 `json:"idle"`
-}
-
-func newPageSplit(s analysis.Split) pageSplit { return pageSplit{s.Busy, s.Blocked, s.Idle} }
-
-type pageDevice struct {
-	pageSplit
-	Name   string `json:"name"`
-	Detail string `json:"detail"`
-	Count  uint64 `json:"count"`
-	Scopes uint64 `json:"scopes"`
-}
-
 type pageScope struct {
-	pageSplit
-	Name   string `json:"name"`
-	Detail string `json:"detail"`
-	Count  uint64 `json:"count"`
-	Event  int    `json:"event"`
+	Name    string `json:"name"`
+	Detail  string `json:"detail"`
+	Busy    int64  `json:"busy"`
+	Blocked int64  `json:"blocked"`
+	Idle    int64  `json:"idle"`
+	Count   uint64 `json:"count"`
+	Event   int    `json:"event"`
 }
 
 type pageOpTotal struct {
@@ -86,15 +82,12 @@ func newPageOpTotal(name, detail, query string, t analysis.OpTotal) pageOpTotal 
 	return pageOpTotal{safetext.Clean(name), safetext.Clean(detail), safetext.Clean(query), t.Count, t.Time, t.Longest, t.Bytes, nil}
 }
 
-func newDeviceSplit(t analysis.DeviceTotal) pageSplit {
-	if t.Scopes > 0 {
-		return newPageSplit(t.Split)
-	}
-	return pageSplit{Busy: t.Use.Busy, Idle: t.Use.Idle()}
-}
-
-func newPageDevice(name, model string, t analysis.DeviceTotal) pageDevice {
-	return pageDevice{newDeviceSplit(t), safetext.Clean(name), safetext.Clean(model), t.Operations, t.Scopes}
+// A pageOperator has the operations that were launched directly in some ranges.
+type pageOperator struct {
+	pageOpTotal
+	Nested   int64  `json:"nested"`
+	Ranges   uint64 `json:"ranges"`
+	HostTime int64  `json:"hostTime"`
 }
 
 type pageAnomaly struct {
@@ -106,41 +99,72 @@ type pageAnomaly struct {
 }
 
 func (r *Report) pageData() *pageData {
+	timeline := newPageTimeline(r.Result)
 	data := &pageData{
 		Title:        safetext.Clean(cmp.Or(r.Title, "GPU activity")),
 		Overview:     r.overview(),
 		Notices:      r.notices(),
-		HasRequests:  !r.Ranking.OfSteps && !r.Ranking.OfWindows,
+		TopDevices:   r.topDevices(headerRows, timeline),
 		DeviceTime:   r.Operations.Time,
-		Split:        newDeviceSplit(r.AllDevices),
-		Kernels:      r.pageKernels(),
+		HasRequests:  !r.Ranking.OfSteps && !r.Ranking.OfWindows,
+		HasWait:      r.AllDevices.Use.HasWait,
 		ScopeHeading: rankingHeading(r.Ranking),
-		Timeline:     newPageTimeline(r.Timeline, r.Runs),
+		Findings:     r.pageFindings(timeline),
+		Devices:      pageTable[pageDevice]{Rows: r.topDevices(len(r.Devices)+1, timeline), Note: r.deviceNote()},
+		Ranks:        r.pageRanks(timeline),
+		Scopes:       r.pageScopes(timeline),
+		Kernels:      r.pageKernels(),
+		Operators:    r.pageOperators(),
+		Calls:        r.pageCalls(),
+		Timeline:     timeline,
+	}
+	for _, t := range r.Transfers {
+		data.Transfers.add(newPageOpTotal(transferName(t.TransferKind), "", transferName(t.TransferKind), t.OpTotal))
 	}
 	for _, warning := range r.Warnings {
 		data.Notices = append(data.Notices, "Warning: "+safetext.Clean(warning))
 		data.Anomalies.add(pageAnomaly{Reason: "warning", Cause: safetext.Clean(warning)})
 	}
-	for _, d := range r.Devices {
-		data.Devices.add(newPageDevice(r.deviceName(d.DeviceID), d.Model, d.DeviceTotal))
-	}
-	if r.OtherDevices != (analysis.DeviceTotal{}) {
-		data.Devices.add(newPageDevice("(other devices)", "", r.OtherDevices))
-	}
-	for _, t := range r.Transfers {
-		data.Transfers.add(newPageOpTotal(transferName(t.TransferKind), "", transferName(t.TransferKind), t.OpTotal))
-	}
-	for _, s := range r.Ranking.Scopes {
-		data.Scopes.add(pageScope{
-			newPageSplit(s.Split), safetext.Clean(scopeName(s)), safetext.Clean(r.deviceName(s.Device)) + " · trace " + s.TraceID.String(),
-			s.Operations, data.Timeline.position(r.Timeline.SummaryEvent(s.ID)),
-		})
-	}
-	noteRest(&data.Scopes, r.Ranking.Rest, r.Ranking.Rest.Total.Total())
 	for _, f := range anomalyRows(r.Anomalies) {
 		data.Anomalies.add(pageAnomaly{safetext.Clean(string(f.Reason)), f.extent(), f.Reason.IsDrop(), f.Cause, f.Remedy})
 	}
 	return data
+}
+
+func (r *Report) pageScopes(timeline *pageTimeline) (table pageTable[pageScope]) {
+	for _, s := range r.Ranking.Scopes {
+		table.add(pageScope{
+			safetext.Clean(scopeName(s)), safetext.Clean(r.deviceName(s.Device)) + " · trace " + s.TraceID.String(),
+			s.Busy, s.Blocked, s.Idle, s.Operations, timeline.position(r.Timeline.SummaryEvent(s.ID)),
+		})
+	}
+	noteRest(&table, r.Ranking.Rest, r.Ranking.Rest.Total.Total())
+	if r.Ranking.OfSteps {
+		table.Note += " " + r.stepTimeNote()
+	}
+	return table
+}
+
+func (r *Report) pageOperators() (table pageTable[pageOperator]) {
+	operators, rest := r.TopOperators(maxPageOperators)
+	for _, o := range operators {
+		row := pageOperator{newPageOpTotal(o.Name, "", o.Name, o.Own), o.Nested, o.Host.Count, o.Host.Time}
+		if o.Name == analysis.NoRange {
+			row.Query = ""
+		}
+		table.add(row)
+	}
+	noteRest(&table, rest, rest.Total.Time)
+	return table
+}
+
+func (r *Report) pageCalls() (table pageTable[pageOpTotal]) {
+	calls, rest := r.TopCalls(len(r.Calls))
+	for _, c := range calls {
+		table.add(newPageOpTotal(c.Name, "", c.Name, c.OpTotal))
+	}
+	noteRest(&table, rest, rest.Total.Time)
+	return table
 }
 
 // pageKernels has the same rows as the terminal. The instances of a template are a row's parts.

@@ -33,17 +33,24 @@ func (r *Report) writeDevices(t *terminal) {
 	if !rest.IsEmpty() {
 		rows = append(rows, row(styled(faint, restName(rest)), rest.Total.Use))
 	}
-	note := "Wall-clock time, from each GPU's first operation to its last."
 	if hasWait {
 		t.table([]string{"Where the GPU time went", "of", busyFill + " working", blockedFill + " waiting", idleFill + " idle", ""}, rows)
-		note += " Waiting is in collectives, for a rank that is late."
 	} else {
 		t.table([]string{"Where the GPU time went", "of", busyFill + " busy", idleFill + " idle", ""}, rows)
 	}
-	if unsampled := r.AllDevices.Unsampled; unsampled > 0 {
-		note += " It includes " + plural(unsampled, "unsampled operation") + ", which the tables below leave out."
+	t.paragraph(faint, indent, r.deviceNote())
+}
+
+// deviceNote says what the figures of a device mean.
+func (r *Report) deviceNote() string {
+	note := "Wall-clock time, from each GPU's first operation to its last."
+	if r.AllDevices.Use.HasWait {
+		note += " Waiting is in collectives, for a rank that is late."
 	}
-	t.paragraph(faint, indent, note)
+	if unsampled := r.AllDevices.Unsampled; unsampled > 0 {
+		note += " It includes " + plural(unsampled, "unsampled operation") + ", which the other tables leave out."
+	}
+	return note
 }
 
 func (r *Report) writeFindings(t *terminal) {

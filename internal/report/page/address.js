@@ -1,6 +1,6 @@
 
-// The address holds the selection, the search, the zoom and the tab, so that a reload
-// keeps them, a link shares them, and Back undoes them.
+// The address holds the selection, the search, the zoom, the tab and the evidence shown, so
+// that a reload keeps them, a link shares them, and Back undoes them.
 
 // Browsers ignore a page that changes its address about ten times a second.
 const REPLACE_DELAY = 120;
@@ -10,10 +10,11 @@ const saved = { state: {}, changed: "", timer: 0 };
 function currentState() {
   return {
     event: selection.event === NONE ? "" : String(selection.event),
+    evidence: shownEvidence ? String(allEvidence.indexOf(shownEvidence)) : "",
     search: found.query,
     from: showsAll() ? "" : String(Math.round(view.from)),
     to: showsAll() ? "" : String(Math.round(view.to)),
-    tab: currentTab === tabs[0] ? "" : currentTab.id,
+    tab: currentTab === firstTab ? "" : currentTab.id,
   };
 }
 
@@ -30,9 +31,9 @@ function replaceAddress() {
 function saveAddress() {
   const state = currentState();
   const differs = (key) => state[key] !== saved.state[key];
-  const changed = ["event", "search", "tab"].find(differs) ?? (["from", "to"].some(differs) ? "zoom" : "");
+  const changed = ["evidence", "event", "search", "tab"].find(differs) ?? (["from", "to"].some(differs) ? "zoom" : "");
   if (changed === "") return;
-  if (changed === "event" || changed !== saved.changed) {
+  if (["evidence", "event"].includes(changed) || changed !== saved.changed) {
     if (saved.timer) replaceAddress();
     history.pushState(null, "", addressOf(state));
   } else {
@@ -44,9 +45,10 @@ function saveAddress() {
 // loadAddress ignores what makes no sense, since anyone may have written the address.
 function loadAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
-  const [event, from, to] = ["event", "from", "to"].map((key) => Number(given.get(key) || NaN));
-  const tab = tabs.find(({ id }) => id === given.get("tab")) ?? tabs[0];
+  const [event, evidence, from, to] = ["event", "evidence", "from", "to"].map((key) => Number(given.get(key) || NaN));
+  const tab = tabs.find(({ id }) => id === given.get("tab")) ?? firstTab;
   if (tab !== currentTab) showTab(tab);
+  markEvidence(allEvidence[evidence] ?? null);
   search(given.get("search") ?? "");
   select(Number.isInteger(event) && event >= 0 && event < eventCount ? event : NONE);
   if (selection.event !== NONE) scrollToRowOf(selection.event);

@@ -27,9 +27,11 @@ function facts(id, entries) {
 
 function factsOf(event) {
   const { track } = rowOf(event);
-  const entries = [];
-  if (templateOf(event).kind !== "mark") {
-    entries.push(["Duration", formatDuration(durationOf(event)), muted(` · ${formatCount(BigInt(columns.duration[event]))} ns`)]);
+  const entries = selection.summaries.filter((summary) => summary in columns.steps).map(ownTimeFact);
+  const { kind } = templateOf(event);
+  if (kind !== "mark") {
+    const meaning = kind === "summary" ? " from first launch to end" : "";
+    entries.push(["Duration", formatDuration(durationOf(event)), muted(` · ${formatCount(BigInt(columns.duration[event]))} ns${meaning}`)]);
   }
   entries.push(["Start", formatInstant(exactStartOf(event))], ["On", `${track.name} · ${track.group.name}`]);
 
@@ -53,6 +55,12 @@ function factsOf(event) {
   return entries;
 }
 
+function ownTimeFact(summary) {
+  const { ownTime, wait } = columns.steps[summary];
+  const waited = wait > 0 ? `, and ${formatDuration(wait)} of waiting for other ranks` : "";
+  return ["Own time", formatDuration(ownTime), muted(` · the step, less its time queued${waited}`)];
+}
+
 // blockerFacts accounts for all the blocked time of a summary.
 function blockerFacts(summary) {
   const lines = blockersOf(summary).map(({ trace, time, event }) => [
@@ -60,7 +68,7 @@ function blockerFacts(summary) {
   const others = columns.otherBlockers[summary];
   if (others) lines.push([`${lines.length > 0 ? "and " : ""}others for ${formatDuration(others)}`]);
   if (lines.length === 0) return [];
-  return [[data.hasRequests ? "Blocked by" : "Queued behind", ...lines.map((line) => element("p", { className: "clip" }, ...line))]];
+  return [[templateOf(summary).isRequest ? "Blocked by" : "Queued behind", ...lines.map((line) => element("p", { className: "clip" }, ...line))]];
 }
 
 // operationList lists some operations, and more of them on request.

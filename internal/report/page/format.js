@@ -48,27 +48,22 @@ function formatInstant(ns) {
   return `${date.slice(0, 10)} ${date.slice(11, 19)}.${String(fraction).padStart(9, "0")} UTC`;
 }
 
-// bar draws parts of a whole, each given as [class, amount].
-function bar(whole, ...parts) {
-  const pieces = parts.map(([className, amount]) => {
+// A split divides a time into states, as { busy: 3, idle: 1 } does. Each state has a class in the style sheet.
+const splitTotal = (split) => sum(Object.values(split), Number);
+const stateSwatch = (state) => element("span", { className: `swatch ${state}` });
+
+function splitBar(split) {
+  const pieces = Object.entries(split).map(([className, time]) => {
     const piece = element("span", { className });
-    piece.style.width = formatShare(amount, whole);
+    piece.style.width = formatShare(time, splitTotal(split));
     return piece;
   });
   return element("div", { className: "bar" }, ...pieces);
 }
 
-const states = ["busy", "blocked", "idle"];
-const splitTotal = (split) => split.busy + split.blocked + split.idle;
-
-// Without requests, a step is only ever behind earlier steps of the same program, which is no fault.
-const stateName = (state) => (state === "blocked" && !data.hasRequests ? "queued" : state);
-const splitBar = (split) => bar(splitTotal(split), ...states.map((state) => [stateName(state), split[state]]));
-
 function splitLegend(split) {
-  const entry = (state) =>
+  const entry = ([state, time]) =>
     element("span", {},
-      element("span", { className: `swatch ${stateName(state)}` }), `${stateName(state)} `,
-      element("b", {}, formatDuration(split[state])), " ", muted(split[state] > 0 ? formatShare(split[state], splitTotal(split)) : ""));
-  return element("div", { className: "legend" }, ...states.map(entry));
+      stateSwatch(state), `${state} `, element("b", {}, formatDuration(time)), " ", muted(time > 0 ? formatShare(time, splitTotal(split)) : ""));
+  return element("div", { className: "legend" }, ...Object.entries(split).map(entry));
 }

@@ -27,6 +27,13 @@ function selectAcrossRows(direction) {
   if (row) selectAndReveal(nearestIn(row, clamp((starts[event] + ends[event]) / 2, view.from, view.to)));
 }
 
+// clear takes away the selection, or if there is none, the search and the evidence.
+function clear() {
+  if (selection.event !== NONE) return select(NONE);
+  search("");
+  markEvidence(null);
+}
+
 const panLeft = () => pan(-plotWidth() / 8);
 const panRight = () => pan(plotWidth() / 8);
 const scrollPanes = (direction) => panes.forEach((pane) => scrollPane(pane, direction * 2 * ROW));
@@ -47,7 +54,7 @@ const keys = new Map(Object.entries({
   c: () => selection.event !== NONE && toggleFold(rowOf(selection.event).track),
   x: () => toggleShrinking(panes[1].groups),
   "/": () => byId("search").select(),
-  escape: () => (selection.event === NONE ? search("") : select(NONE)),
+  escape: clear,
 }));
 
 document.addEventListener("keydown", (press) => {

@@ -5,7 +5,7 @@
 const GUTTER = 148;
 const OVERVIEW = 26;
 const RULER = 20;
-const HEADING = 21;
+const HEADING = 20;
 const ROW = 19;
 const TRACK_GAP = 7;
 const CPU_SHARE = 0.34; // of the height, when both panes want more than there is
@@ -82,6 +82,8 @@ function scrollPane(pane, pixels) {
   pane.scroll = Math.round(clamp(pane.scroll + pixels, 0, pane.content - pane.height));
   repaint();
 }
+
+const scrollToGroup = (group) => scrollPane(paneOf(group.tracks[0]), group.top - paneOf(group.tracks[0]).scroll);
 
 function scrollToRowOf(event) {
   const row = rowOf(event);

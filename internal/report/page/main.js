@@ -26,12 +26,6 @@ function followResolution() {
   matchMedia(`(resolution: ${devicePixelRatio}dppx)`).addEventListener("change", onChange, { once: true });
 }
 
-byId("overview").textContent = data.overview;
-if (splitTotal(data.split) > 0) {
-  byId("split").append(splitLegend(data.split), splitBar(data.split));
-  byId("split-caption").hidden = false;
-}
-byId("notices").append(...(data.notices ?? []).map((text) => element("p", { className: "notice" }, text)));
 byId("theme").addEventListener("click", () => {
   document.documentElement.dataset.theme = theme.dark ? "light" : "dark";
   applyTheme();

@@ -13,13 +13,18 @@ const extent = ends.reduce((latest, end) => Math.max(latest, end), 1);
 
 const operationKinds = new Set(["kernel", "memcpy", "memset", "graph"]);
 
+// splitOf reads a summary. A step only queues behind earlier steps, which keeps the GPU
+// busy and is no fault, so the page calls that time blocked for requests alone.
+function splitOf(attributes) {
+  const isRequest = ["request", "batch"].includes(attributes.get("gpu.scope.kind"));
+  const [busy, blocked, idle] = ["busy", "blocked", "idle"].map((state) => Number(attributes.get(`gpu.summary.${state}_ns`) ?? 0));
+  return { isRequest, split: isRequest ? { busy, blocked, idle } : { busy, queued: blocked, idle } };
+}
+
 const templates = (columns.templates ?? []).map(({ kind, name, aliases, pairs }) => {
   const attributes = new Map(pairs.map((pair) => columns.pairs[pair]));
   const template = { kind, name, names: [name, ...(aliases ?? [])], attributes, isOperation: operationKinds.has(kind) };
-  if (kind === "summary") {
-    template.split = Object.fromEntries(states.map((state) => [state, Number(attributes.get(`gpu.summary.${state}_ns`) ?? 0)]));
-  }
-  return template;
+  return kind === "summary" ? { ...template, ...splitOf(attributes) } : template;
 });
 
 const templateOf = (event) => templates[columns.template[event]];

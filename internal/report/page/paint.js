@@ -2,7 +2,7 @@
 // Drawing. A frame costs a few binary searches for each pixel, however many events there are.
 
 const context = canvas.getContext("2d", { alpha: false });
-const LEAST_LABEL_HEIGHT = 10;
+const LEAST_LABEL_HEIGHT = 9;
 const MAX_ARROWS = 200;
 
 // Each tint is a hue with its chroma. Kernels are vivid and CPU work is pale.
@@ -45,7 +45,7 @@ const boxesByFill = Array.from({ length: tints.length * shades.length }, () => [
 const theme = {};
 
 function readTheme() {
-  for (const name of ["page", "panel", "line", "grid", "text", "muted", "accent", "arrow", ...states]) {
+  for (const name of ["page", "panel", "line", "grid", "text", "muted", "accent", "arrow", "busy", "blocked", "idle"]) {
     canvas.style.color = `var(--${name})`; // only a real property resolves light-dark()
     theme[name] = getComputedStyle(canvas).color;
   }
@@ -78,6 +78,7 @@ function paint() {
   paintRuler();
   for (const pane of panes) clipped(0, pane.top, view.width, pane.height, () => paintPane(pane));
   clipped(GUTTER, panes[0].top, plotWidth(), view.height, paintArrows);
+  if (shownEvidence) clipped(GUTTER, OVERVIEW, plotWidth(), view.height, () => paintEvidence(shownEvidence));
   paintOverview();
   byId("shown").value = `${formatDuration(viewSpan())} shown`;
 }
@@ -187,10 +188,10 @@ function paintPane(pane) {
 function paintTrackName(track, pane) {
   const [top, line] = [topOf(track), Math.min(track.height, ROW + TRACK_GAP)];
   fill(theme.grid, 0, top + track.height - 1, view.width, 1);
-  if (track.height <= LEAST_LABEL_HEIGHT) return;
+  if (track.height < LEAST_LABEL_HEIGHT) return;
   const y = clamp(pane.top + HEADING, top, top + track.height - line) + line / 2; // stays in sight
   if (track.rows.length > 1) write(track.folded ? "▸" : "▾", theme.muted, 15, y);
-  write(fitted(track.name, GUTTER - 34), theme.text, 28, y);
+  write(fitted(track.name, GUTTER - 34), theme.text, 28, y, `${Math.min(track.height, 11)}px`);
 }
 
 // paintRows gathers boxes by fill first: to change the fill costs more than to draw a box.
@@ -246,14 +247,14 @@ function gatherBoxes(row, labelled) {
 
 function paintLabel({ event, left, top, width, height, dimmed }) {
   const METER = 32;
-  const { split } = templateOf(event);
+  const { split, isRequest } = templateOf(event);
   context.globalAlpha = dimmed ? 0.35 : 1;
   let [text, x] = [nameOf(event), left + 4];
-  if (split && !data.hasRequests) {
-    text += ` · ${formatDuration(split.busy)} busy`;
-  } else if (split) {
+  if (event in columns.steps) {
+    text += ` · own time ${formatDuration(columns.steps[event].ownTime)}`;
+  } else if (isRequest) {
     // A small meter, since a strip as wide as the box would seem to say when each part was.
-    for (const state of width > METER + 8 ? states : []) {
+    for (const state of width > METER + 8 ? Object.keys(split) : []) {
       const part = (METER * split[state]) / splitTotal(split);
       fill(theme[state], x, top + (height - 7) / 2, part, 7);
       x += part;
@@ -300,6 +301,20 @@ function outline(event, pane, color, lineWidth) {
   const x = Math.floor(onScreen(left));
   const inset = (lineWidth % 2) / 2;
   context.strokeRect(x + inset, top + inset, Math.max(Math.floor(onScreen(right)) - x - 1 - 2 * inset, 1), height - 2 * inset);
+}
+
+// paintEvidence shades the stretch of time that a finding points to, and names it on the ruler.
+function paintEvidence({ from, to, label }) {
+  const [left, right] = [Math.round(onScreen(xOf(from))), Math.round(onScreen(xOf(to)))];
+  context.globalAlpha = 0.08;
+  fill(theme.accent, left, OVERVIEW, right - left, view.height);
+  context.globalAlpha = 1;
+  for (const x of [left, right]) fill(theme.accent, x, OVERVIEW, 1, view.height);
+  if (right < GUTTER) return;
+  const x = Math.max(left, GUTTER);
+  context.font = `600 11px ${theme.font}`;
+  fill(theme.accent, x, OVERVIEW, Math.max(right - x, context.measureText(label).width + 12), RULER);
+  write(label, theme.page, x + 6, OVERVIEW + RULER / 2 + 1, "600 11px");
 }
 
 // paintArrows joins each launch to its operation.

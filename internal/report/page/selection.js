@@ -27,7 +27,7 @@ function markEvents() {
   for (const summary of selection.summaries) {
     mark(eventsWhere((i) => scopeOf(i) === scopeOf(summary)), MARKED);
   }
-  for (const summary of data.hasRequests ? selection.summaries : []) {
+  for (const summary of selection.summaries.filter((event) => templateOf(event).isRequest)) {
     mark(operationsOf(summary), OWN_WORK);
     for (const blocker of blockersOf(summary).map(({ event }) => event).filter((event) => event !== NONE)) {
       mark([blocker], MARKED);
@@ -81,11 +81,14 @@ function search(query) {
   showMatchCount();
 }
 
+function goToLongestOf(events) {
+  if (events.length > 0) goTo(events.reduce((longest, event) => (durationOf(event) > durationOf(longest) ? event : longest)));
+}
+
 // goToLongest marks all events of a name, and goes to the longest of those that pass a test.
 function goToLongest(name, test) {
   search(`"${name}"`);
-  const events = found.events.filter((event) => test(templateOf(event)));
-  if (events.length > 0) goTo(events.reduce((longest, event) => (durationOf(event) > durationOf(longest) ? event : longest)));
+  goToLongestOf(found.events.filter((event) => test(templateOf(event))));
 }
 
 function goToMatch(direction) {

@@ -7,28 +7,43 @@ function nameColumn(title, lead = () => "") {
     element("div", { className: "clip", title: row.query || row.detail }, lead(row), row.name, muted(row.detail)));
 }
 
-const timeColumn = (title, value) => column(title, value, formatDuration);
+const timeColumn = (title, value, wide) => column(title, value, formatDuration, wide);
 const countColumn = (title, value) => column(title, value, formatCount);
 const orDash = (format) => (value) => (value > 0 ? format(value) : "–");
+const useOf = ({ working, waiting, idle }) => (data.hasWait ? { working, waiting, idle } : { busy: working, idle });
+const capitalized = (word) => word[0].toUpperCase() + word.slice(1);
 
-const opTotalColumns = [
-  timeColumn("Time", (row) => row.time),
-  column("Share", (row) => row.time, (time) => formatShare(time, data.deviceTime)),
+const totalColumn = timeColumn("Time", (row) => row.time);
+const shareColumn = column("Share", (row) => row.time, (time) => formatShare(time, data.deviceTime));
+const runColumns = [
   countColumn("Count", (row) => row.count),
   timeColumn("Mean", (row) => row.time / row.count),
   timeColumn("Longest", (row) => row.longest),
 ];
 
-const splitColumns = [
-  timeColumn("Time", splitTotal),
-  timeColumn("Busy", (row) => row.busy),
-  timeColumn("Blocked", (row) => row.blocked),
-  timeColumn("Idle", (row) => row.idle),
-  countColumn("Ops", (row) => row.count),
-  column("Busy share", (row) => row.busy / (splitTotal(row) || 1), (_, row) => splitBar(row), true),
-];
+// splitColumns has a column for each state of the split that a function makes of a row.
+function splitColumns(split) {
+  const states = Object.keys(split({}));
+  return [
+    timeColumn("Time", (row) => splitTotal(split(row))),
+    ...states.map((state) => timeColumn(capitalized(state), (row) => split(row)[state])),
+    countColumn("Ops", (row) => row.count),
+    column(`${capitalized(states[0])} share`, (row) => split(row)[states[0]] / (splitTotal(split(row)) || 1), (_, row) => splitBar(split(row)), true),
+  ];
+}
+
+// A wait that is not known sorts below one of zero.
+const waitColumn = (title, key) => column(title, (row) => (row.hasWait ? row[key] : -1), (time) => (time < 0 ? "–" : formatDuration(time)), true);
 
 const openOperations = ({ query }) => goToLongest(query, ({ isOperation }) => isOperation);
+const openKind = (wanted) => ({ query }) => query && goToLongest(query, ({ kind }) => kind === wanted);
+
+// openDevice brings a device's streams into sight, and selects its longest operation.
+function openDevice({ group }) {
+  if (group === NONE) return;
+  scrollToGroup(groups[group]);
+  goToLongestOf(eventsWhere((i) => templateOf(i).isOperation && groupOf(i) === groups[group]));
+}
 
 function problemItem({ reason, extent: amount, drop, cause, remedy }) {
   return element("div", { className: drop ? "anomaly drop" : "anomaly" },
@@ -37,43 +52,77 @@ function problemItem({ reason, extent: amount, drop, cause, remedy }) {
     remedy && element("p", {}, element("b", {}, "Remedy: "), remedy));
 }
 
+// A tab that has no rows is left out, unless it has a text for when it is empty.
 const tabs = [
+  {
+    id: "findings",
+    title: "Findings",
+    ...data.findings,
+    empty: data.deviceTime > 0 ? "No known cause takes a tenth of the time." : "There is no GPU work to judge.",
+    content: (tab) => tab.rows.map(findingItem),
+    alert: true,
+  },
+  { id: "devices", title: "Devices", ...data.devices, columns: [nameColumn("Device"), ...splitColumns(useOf)], open: openDevice },
+  {
+    id: "ranks",
+    title: "Ranks",
+    ...data.ranks,
+    columns: [
+      nameColumn("Device"),
+      timeColumn("Collectives", (row) => row.collective, true),
+      column("Overlapped", (row) => row.overlapped / row.collective, (share) => formatShare(share, 1), true),
+      timeColumn("Exposed", (row) => row.exposed),
+      waitColumn("It waited", "wait"),
+      waitColumn("Others waited", "caused"),
+    ],
+    open: openDevice,
+  },
+  {
+    id: "scopes",
+    title: data.scopeHeading,
+    ...data.scopes,
+    columns: [nameColumn("Scope"), ...splitColumns(({ busy, blocked, idle }) => (data.hasRequests ? { busy, blocked, idle } : { busy, idle }))],
+    open: (scope) => scope.event !== NONE && goTo(scope.event),
+  },
   {
     id: "kernels",
     title: "Kernels",
     ...data.kernels,
     empty: "No kernel was recorded.",
-    columns: [nameColumn("Kernel", ({ name }) => name && swatch({ kind: "kernel", name })), ...opTotalColumns],
-    sortedBy: opTotalColumns[0],
+    columns: [nameColumn("Kernel", ({ name }) => name && swatch({ kind: "kernel", name })), totalColumn, shareColumn, ...runColumns],
+    sortedBy: totalColumn,
     open: openOperations,
   },
   {
     id: "copies",
     title: "Copies",
     ...data.transfers,
-    empty: "No copy or fill was recorded.",
     columns: [
-      nameColumn("Kind"), ...opTotalColumns,
+      nameColumn("Kind"), totalColumn, shareColumn, ...runColumns,
       column("Size", (row) => row.bytes, orDash(formatBytes)),
       column("Rate", (row) => (row.time > 0 ? (1e9 * row.bytes) / row.time : 0), orDash((rate) => `${formatBytes(rate)}/s`)),
     ],
-    sortedBy: opTotalColumns[0],
+    sortedBy: totalColumn,
     open: openOperations,
   },
   {
-    id: "scopes",
-    title: data.scopeHeading,
-    ...data.scopes,
-    empty: "No scope had GPU work.",
-    columns: [nameColumn("Scope"), ...splitColumns],
-    open: (scope) => scope.event !== NONE && goTo(scope.event),
+    id: "operators",
+    title: "Operators",
+    ...data.operators,
+    columns: [
+      nameColumn("Operator or range"), timeColumn("GPU time", (row) => row.time), shareColumn,
+      timeColumn("With nested", (row) => row.nested, true),
+      column("Count", (row) => row.ranges, orDash(formatCount)),
+      column("Host time", (row) => row.hostTime, orDash(formatDuration)),
+    ],
+    open: openKind("range"),
   },
   {
-    id: "devices",
-    title: "Devices",
-    ...data.devices,
-    empty: "No device was used.",
-    columns: [nameColumn("Device"), countColumn("Scopes", (row) => row.scopes), ...splitColumns],
+    id: "calls",
+    title: "Calls",
+    ...data.calls,
+    columns: [nameColumn("CUDA call"), timeColumn("Host time", (row) => row.time), ...runColumns],
+    open: openKind("call"),
   },
   {
     id: "anomalies",
@@ -83,8 +132,10 @@ const tabs = [
     content: (tab) => tab.rows.map(problemItem),
     alert: true,
   },
-];
-let currentTab = tabs[0];
+].filter((tab) => tab.rows || tab.empty);
+
+const firstTab = tabs.find(({ id, rows }) => rows && ["findings", "kernels", "operators"].includes(id)) ?? tabs[0];
+let currentTab = firstTab;
 
 function showTab(tab) {
   const remark = (text) => element("p", { className: "empty" }, text);
