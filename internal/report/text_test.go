@@ -104,7 +104,11 @@ func TestTextHasEveryAnomalyWithItsRemedy(t *testing.T) {
 	}
 	text := textOf(t, reportOf(analysis.Options{}), counts, report.TextOptions{})
 	for _, row := range anomaly.Rows() {
-		wantParts(t, text, string(row.Reason)+": 2 "+string(row.Unit), words(row.Cause+" Remedy: "+row.Remedy))
+		extent := "2 " + string(row.Unit)
+		if row.Unit == anomaly.Processes {
+			extent = "an unknown amount lost in 2 of"
+		}
+		wantParts(t, text, string(row.Reason)+": "+extent, words(row.Cause+" Remedy: "+row.Remedy))
 	}
 }
 
