@@ -20,7 +20,7 @@ func python(t *testing.T) string { return filepath.Join(testenv.Fetched(t, "pyth
 
 func TestPythonWorkGoesToTheCurrentSpanOrToNobody(t *testing.T) {
 	for _, way := range []string{
-		"threads", "with_asyncio", "with_uvloop", "one_call", "ranges_across_await", "streaming_from_a_pool",
+		"threads", "with_asyncio", "with_uvloop", "with_a_task_factory", "one_call", "ranges_across_await", "streaming_from_a_pool",
 		"tasks_made_directly", "another_event_loop", "greenlets", "batch", "forked_workers",
 	} {
 		t.Run(way, func(t *testing.T) {

@@ -4,7 +4,6 @@ package backends
 
 import (
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -33,7 +32,7 @@ worker.sample_tokens(None)
 `
 
 // There is no cluster here, so each container is a process, and the volume is a folder.
-func TestTheVLLMManifestWiresItsContainersTogether(t *testing.T) {
+func TestVLLMManifest(t *testing.T) {
 	t.Parallel()
 	python := filepath.Join(testenv.Fetched(t, "python"), "bin", "python")
 	type container struct {
@@ -55,11 +54,7 @@ func TestTheVLLMManifestWiresItsContainersTogether(t *testing.T) {
 	spec := deployment.Spec.Template.Spec
 
 	jaeger := harness.StartJaeger(t)
-	volume, err := os.MkdirTemp("", "volume") // A socket's path must be short.
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { os.RemoveAll(volume) })
+	volume := t.TempDir()
 	machine := harness.Env(t, cudasim.Config{Env: []string{"OTEL_METRICS_EXPORTER=none"}}, jaeger.OTLP)
 	local := func(c container) (args, env []string) {
 		replacer := strings.NewReplacer(c.Mounts[0].Path+"/", volume+"/", "otel-collector:4317", jaeger.OTLP, "$(POD_NAME)", "pod-7")

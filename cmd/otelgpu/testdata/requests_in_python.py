@@ -16,6 +16,7 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from typing import Any
 
 import anyio.to_thread
 import uvloop
@@ -95,6 +96,20 @@ def with_asyncio() -> None:
 
 def with_uvloop() -> None:
     uvloop.run(serve_all())
+
+
+def with_a_task_factory() -> None:
+    def factory(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> Any:
+        async def monitored() -> Any:
+            return await coro
+
+        return asyncio.Task(monitored(), loop=loop, **options)
+
+    async def main() -> None:
+        asyncio.get_running_loop().set_task_factory(factory)
+        await serve_all()
+
+    asyncio.run(main())
 
 
 def one_call() -> None:

@@ -146,7 +146,9 @@ class _Step(threading.local):
                 # The engine is idle, and may now be killed. The library would wait up
                 # to 100 ms to hand over the last steps. A thread asks it to do so now,
                 # since the next request must not wait for that.
-                threading.Thread(target=_library.flush, daemon=True).start()
+                threading.Thread(
+                    target=_library.flush, args=(1.0,), daemon=True
+                ).start()
         except Exception as error:  # noqa: BLE001
             _stand_aside(error)
 
