@@ -9,10 +9,6 @@ in-modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || sta
 # Users build our C with their own flags. Here a warning is an error.
 strict := CGO_CFLAGS='-O2 -g -Wall -Wextra -Wno-unused-parameter -Werror'
 
-# go-nvml's C prints pages of deprecation warnings whenever it is compiled. Compiling it
-# beforehand, unheard, leaves it in Go's cache; a real error shows in the command that follows.
-precompile-nvml = go build $(1) github.com/NVIDIA/go-nvml/pkg/nvml 2>/dev/null || true
-
 .PHONY: help build demo quick test lint bench soak dist gpu-bundle
 
 help: ## List the targets
@@ -22,17 +18,14 @@ build: ## Build the command as bin/otelgpu
 	go build -o bin/otelgpu ./cmd/otelgpu
 
 demo: ## Trace the example service, on a GPU or else on the simulator
-	@$(call precompile-nvml)
 	@go run ./internal/cmd/demo
 
 quick: ## Run the tests that need no outside tool
-	@$(call precompile-nvml)
 	go test -short ./...
 
 # The browser tests exercise a page, and time out under the race detector.
 test: ## Fetch the outside tools, and run every test under the race detector
 	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
-	@$(call precompile-nvml,-race)
 	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -count=1 -timeout 30m ./...)
 
 lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and compare the API with the release
@@ -45,7 +38,6 @@ lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and c
 	scripts/check-platforms
 	scripts/check-api
 	$(strict) go build ./otelgpu ./internal/live/cuda
-	@$(call precompile-nvml)
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
 
 bench: ## Measure the costs beside their baselines (about five minutes)

@@ -3,7 +3,6 @@ module github.com/otelgpu/go-otelgpu
 go 1.26.0
 
 require (
-	github.com/NVIDIA/go-nvml v0.13.4-1
 	github.com/cespare/xxhash/v2 v2.3.0
 	github.com/ebitengine/purego v0.11.3
 	github.com/go-logr/logr v1.4.4

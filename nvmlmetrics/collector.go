@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"go.opentelemetry.io/otel/metric"
 )
 
@@ -32,7 +31,7 @@ type collector struct {
 	stopErr   error
 }
 
-func newCollector(lib nvml.Interface, meter metric.Meter, warn func(error)) (*collector, error) {
+func newCollector(lib library, meter metric.Meter, warn func(error)) (*collector, error) {
 	if err := initialise(lib); err != nil {
 		return nil, err
 	}
@@ -46,13 +45,13 @@ func newCollector(lib nvml.Interface, meter metric.Meter, warn func(error)) (*co
 	c.idle <- newReader(lib)
 
 	var err error
-	if count, ret := lib.DeviceGetCount(); ret == nvml.SUCCESS && count == 0 {
+	if count, ret := get[uint32](lib, "nvmlDeviceGetCount_v2"); ret == success && count == 0 {
 		err = fmt.Errorf("%w: the driver shows no GPU. In a container, check NVIDIA_VISIBLE_DEVICES", ErrUnavailable)
 	} else if err = c.register(meter); err != nil {
 		err = fmt.Errorf("nvmlmetrics: cannot register the instruments: %w", err)
 	}
 	if err != nil {
-		_ = lib.Shutdown()
+		_ = lib.call("nvmlShutdown")
 		return nil, err
 	}
 	return c, nil
@@ -135,7 +134,7 @@ func (c *collector) stop(ctx context.Context) error {
 			defer close(c.stopped)
 			c.stopErr = c.registration.Unregister()
 			// The reader is never put back, so nothing calls NVML after this.
-			if ret := (<-c.idle).lib.Shutdown(); ret != nvml.SUCCESS {
+			if ret := (<-c.idle).lib.call("nvmlShutdown"); ret != success {
 				c.stopErr = errors.Join(c.stopErr, fmt.Errorf("nvmlmetrics: NVML did not shut down: %w", ret))
 			}
 		}()

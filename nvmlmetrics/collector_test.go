@@ -9,13 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/metric/noop"
 )
 
 func TestReportsInBaseUnits(t *testing.T) {
-	r := newRig(t, mockLibrary(nil, mockGPU("GPU-a"), mockGPU("GPU-b")))
+	r := newRig(t, mockLibrary(mockGPU("GPU-a"), mockGPU("GPU-b")))
 	want := map[string]float64{
 		"hw.gpu.utilization general": 0.87,
 		"hw.gpu.memory.limit":        80 << 30, "hw.gpu.memory.usage": 20 << 30, "hw.gpu.memory.utilization": 0.25,
@@ -39,7 +38,7 @@ func TestReportsInBaseUnits(t *testing.T) {
 func TestMIGInstancesComeAndGo(t *testing.T) {
 	gpu := mockGPU("GPU-a")
 	partition(gpu, "MIG-1", "", "MIG-2")
-	r := newRig(t, mockLibrary(nil, gpu))
+	r := newRig(t, mockLibrary(gpu))
 	want := map[string]float64{"hw.gpu.memory.limit GPU-a": 10 << 30, "hw.gpu.memory.usage GPU-a": 5 << 30, "hw.gpu.memory.utilization GPU-a": 0.5}
 	if diff := cmp.Diff(want, r.values("MIG-2")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -58,10 +57,8 @@ func TestMIGInstancesComeAndGo(t *testing.T) {
 
 func TestUnsupportedCounterIsMentionedOnce(t *testing.T) {
 	a, b := mockGPU("GPU-a"), mockGPU("GPU-b")
-	a.GetPowerUsageFunc = returns[uint32](0, nvml.ERROR_NOT_SUPPORTED)
-	b.GetPowerUsageFunc = a.GetPowerUsageFunc
-	b.GetPcieReplayCounterFunc = returns(0, nvml.ERROR_NO_PERMISSION)
-	r := newRig(t, mockLibrary(nil, a, b))
+	a["PowerUsage"], b["PowerUsage"], b["PcieReplayCounter"] = errorNotSupported, errorNotSupported, errorNoPermission
+	r := newRig(t, mockLibrary(a, b))
 	for range 3 {
 		values := r.values("GPU-b")
 		if _, has := values["hw.power"]; has || values["hw.temperature"] != 61 || values["hw.status ok"] != 1 {
@@ -75,12 +72,12 @@ func TestUnsupportedCounterIsMentionedOnce(t *testing.T) {
 
 func TestOldDriver(t *testing.T) {
 	gpu := mockGPU("GPU-a")
-	gpu.GetMigModeFunc, gpu.GetMemoryInfo_v2Func, gpu.GetCurrentClocksEventReasonsFunc, gpu.GetTotalEnergyConsumptionFunc = nil, nil, nil, nil
-	gpu.GetMemoryInfoFunc = returns(nvml.Memory{Total: 16, Used: 4}, success)
-	gpu.GetCurrentClocksThrottleReasonsFunc = returns[uint64](nvml.ClocksThrottleReasonHwSlowdown|nvml.ClocksThrottleReasonHwThermalSlowdown, success)
-	r := newRig(t, mockLibrary([]string{
-		"nvmlDeviceGetMigMode", "nvmlDeviceGetMemoryInfo_v2", "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetTotalEnergyConsumption",
-	}, gpu))
+	for _, function := range []string{"MigMode", "MemoryInfo_v2", "CurrentClocksEventReasons", "TotalEnergyConsumption"} {
+		delete(gpu, function)
+	}
+	gpu["MemoryInfo"] = memoryInfo{total: 16, used: 4}
+	gpu["CurrentClocksThrottleReasons"] = uint64(clocksThrottleReasonHwSlowdown | clocksThrottleReasonHwThermalSlowdown)
+	r := newRig(t, mockLibrary(gpu))
 	for range 2 {
 		if v := r.values("GPU-a"); v["hw.gpu.memory.usage"] != 4 || v["gpu.throttle.active thermal"] != 1 || v["hw.status degraded"] != 1 {
 			t.Errorf("values: %v", v)
@@ -93,9 +90,9 @@ func TestOldDriver(t *testing.T) {
 
 func TestLostGPUIsReportedAsFailed(t *testing.T) {
 	gpu := mockGPU("GPU-a")
-	r := newRig(t, mockLibrary(nil, gpu, mockGPU("GPU-b")))
+	r := newRig(t, mockLibrary(gpu, mockGPU("GPU-b")))
 	r.samples()
-	gpu.GetUUIDFunc = returns("", nvml.ERROR_GPU_IS_LOST)
+	gpu["UUID"] = errorGPUIsLost
 	want := map[string]float64{"hw.status ok": 0, "hw.status degraded": 0, "hw.status failed": 1}
 	if diff := cmp.Diff(want, r.values("GPU-a")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -108,12 +105,12 @@ func TestLostGPUIsReportedAsFailed(t *testing.T) {
 func TestHungNVMLHoldsNothingUp(t *testing.T) {
 	entered, release := make(chan struct{}), make(chan struct{})
 	gpu := mockGPU("GPU-a")
-	gpu.GetPowerUsageFunc = func() (uint32, nvml.Return) {
+	gpu["PowerUsage"] = func(any) any {
 		close(entered) // panics if a second reading starts
 		<-release
-		return 0, success
+		return uint32(0)
 	}
-	lib := mockLibrary(nil, gpu)
+	lib := mockLibrary(gpu)
 	r := newRig(t, lib)
 	r.timeout = 50 * time.Millisecond
 	for hung := 0; hung < 2; {
@@ -132,13 +129,13 @@ func TestHungNVMLHoldsNothingUp(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if err := r.stop(ctx); !errors.Is(err, context.DeadlineExceeded) || len(lib.ShutdownCalls()) != 0 {
-		t.Errorf("stop in the middle of a reading: %v, after %d shutdowns of NVML", err, len(lib.ShutdownCalls()))
+	if err := r.stop(ctx); !errors.Is(err, context.DeadlineExceeded) || lib.shutdowns.Load() != 0 {
+		t.Errorf("stop in the middle of a reading: %v, after %d shutdowns of NVML", err, lib.shutdowns.Load())
 	}
 	close(release)
 	for range 2 {
-		if err := r.stop(t.Context()); err != nil || len(lib.ShutdownCalls()) != 1 {
-			t.Errorf("stop: %v, after %d shutdowns of NVML", err, len(lib.ShutdownCalls()))
+		if err := r.stop(t.Context()); err != nil || lib.shutdowns.Load() != 1 {
+			t.Errorf("stop: %v, after %d shutdowns of NVML", err, lib.shutdowns.Load())
 		}
 	}
 	if got := r.samples(); len(got) > 0 {
@@ -147,9 +144,9 @@ func TestHungNVMLHoldsNothingUp(t *testing.T) {
 }
 
 func TestNoGPU(t *testing.T) {
-	lib := mockLibrary(nil)
+	lib := mockLibrary()
 	_, err := newCollector(lib, noop.Meter{}, nil)
-	if !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "no GPU") || len(lib.ShutdownCalls()) != 1 {
-		t.Errorf("%v, after %d shutdowns of NVML", err, len(lib.ShutdownCalls()))
+	if !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "no GPU") || lib.shutdowns.Load() != 1 {
+		t.Errorf("%v, after %d shutdowns of NVML", err, lib.shutdowns.Load())
 	}
 }

@@ -51,7 +51,6 @@ func inChild(t *testing.T, install func(path string) error) bool {
 	return false
 }
 
-// With the real go-nvml, one unguarded call would end the process.
 func TestLibraryThatLacksAlmostEverything(t *testing.T) {
 	if !inChild(t, func(path string) error {
 		testenv.CC(t, "-shared", "-fPIC", "-o", path, "testdata/bare_nvml.c")
@@ -107,9 +106,13 @@ func TestSymbolsExistInNVIDIAsLibrary(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source, err := os.ReadFile("device.go")
-	if err != nil {
-		t.Fatal(err)
+	var source []byte
+	for _, file := range []string{"device.go", "reader.go", "collector.go", "library.go"} {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		source = append(source, text...)
 	}
 	used := regexp.MustCompile(`"(nvml[A-Z]\w+)"`).FindAllStringSubmatch(string(source), -1)
 	if len(used) == 0 {

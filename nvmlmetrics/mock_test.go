@@ -3,84 +3,99 @@
 package nvmlmetrics
 
 import (
-	"errors"
-	"slices"
+	"reflect"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
-	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
 
-const success = nvml.SUCCESS
+// A mockDevice has an answer for each function that the driver has, by its name without
+// "nvmlDeviceGet". An answer is a value, a text, another device, a result that is a failure,
+// or a function that gives one of these for the call's first argument after the device.
+type mockDevice map[string]any
 
-func returns[T any](value T, ret nvml.Return) func() (T, nvml.Return) {
-	return func() (T, nvml.Return) { return value, ret }
-}
+type choose = func(choice any) any
 
-// mockGPU answers everything. A method that a test sets to nil panics if called,
-// as a missing symbol would end the process.
-func mockGPU(uuid string) *mock.Device {
-	return &mock.Device{
-		GetUUIDFunc:                      returns(uuid, success),
-		GetNameFunc:                      returns("NVIDIA H100", success),
-		GetMigModeFunc:                   func() (int, int, nvml.Return) { return 0, 0, nvml.ERROR_NOT_SUPPORTED },
-		GetUtilizationRatesFunc:          returns(nvml.Utilization{Gpu: 87, Memory: 12}, success),
-		GetMemoryInfo_v2Func:             returns(nvml.Memory_v2{Total: 80 << 30, Reserved: 1 << 30, Used: 20 << 30}, success),
-		GetPowerUsageFunc:                returns[uint32](312_500, success),
-		GetEnforcedPowerLimitFunc:        returns[uint32](700_000, success),
-		GetTotalEnergyConsumptionFunc:    returns[uint64](9_000_250, success),
-		GetCurrentClocksEventReasonsFunc: returns[uint64](nvml.ClocksEventReasonSwPowerCap|nvml.ClocksEventReasonGpuIdle, success),
-		GetPcieReplayCounterFunc:         returns(3, success),
-		GetTemperatureFunc:               func(nvml.TemperatureSensors) (uint32, nvml.Return) { return 61, success },
-		GetClockInfoFunc: func(clock nvml.ClockType) (uint32, nvml.Return) {
-			return map[nvml.ClockType]uint32{nvml.CLOCK_SM: 1980}[clock], success
-		},
-		GetViolationStatusFunc: func(policy nvml.PerfPolicyType) (nvml.ViolationTime, nvml.Return) {
-			return nvml.ViolationTime{ViolationTime: map[nvml.PerfPolicyType]uint64{nvml.PERF_POLICY_POWER: 1_500_000_000}[policy]}, success
-		},
-		GetTotalEccErrorsFunc: func(kind nvml.MemoryErrorType, _ nvml.EccCounterType) (uint64, nvml.Return) {
-			return map[nvml.MemoryErrorType]uint64{nvml.MEMORY_ERROR_TYPE_CORRECTED: 5}[kind], success
-		},
+func mockGPU(uuid string) mockDevice {
+	only := func(wanted int, value, otherwise any) choose {
+		return func(choice any) any { return map[bool]any{true: value, false: otherwise}[choice == wanted] }
+	}
+	return mockDevice{
+		"UUID": uuid, "Name": "NVIDIA H100", "MigMode": errorNotSupported,
+		"UtilizationRates":          utilizationRates{gpu: 87, memory: 12},
+		"MemoryInfo_v2":             memoryInfoV2{total: 80 << 30, reserved: 1 << 30, used: 20 << 30},
+		"PowerUsage":                uint32(312_500),
+		"EnforcedPowerLimit":        uint32(700_000),
+		"TotalEnergyConsumption":    uint64(9_000_250),
+		"CurrentClocksEventReasons": uint64(clocksEventReasonSwPowerCap | 1), // The lowest bit is idleness.
+		"PcieReplayCounter":         uint32(3),
+		"Temperature":               uint32(61),
+		"ClockInfo":                 only(clockSM, uint32(1980), uint32(0)),
+		"ViolationStatus":           only(perfPolicyPower, violationTime{violationTime: 1_500_000_000}, violationTime{}),
+		"TotalEccErrors":            only(memoryErrorTypeCorrected, uint64(5), uint64(0)),
 	}
 }
 
 // partition gives gpu a MIG instance in each slot that has a name.
-func partition(gpu *mock.Device, slots ...string) {
-	gpu.GetUtilizationRatesFunc = nil
-	gpu.GetMigModeFunc = func() (int, int, nvml.Return) { return nvml.DEVICE_MIG_ENABLE, nvml.DEVICE_MIG_ENABLE, success }
-	gpu.GetMaxMigDeviceCountFunc = returns(len(slots), success)
-	gpu.GetMigDeviceHandleByIndexFunc = func(slot int) (nvml.Device, nvml.Return) {
-		if slots[slot] == "" {
-			return nil, nvml.ERROR_NOT_FOUND
+func partition(gpu mockDevice, slots ...string) {
+	gpu["MigMode"], gpu["MaxMigDeviceCount"] = uint32(deviceMIGEnable), uint32(len(slots))
+	gpu["MigDeviceHandleByIndex"] = func(slot any) any {
+		if uuid := slots[slot.(uint32)]; uuid != "" {
+			return mockDevice{"UUID": uuid, "Name": "NVIDIA H100 MIG 1g.10gb", "MemoryInfo_v2": memoryInfoV2{total: 10 << 30, used: 5 << 30}}
 		}
-		return &mock.Device{
-			GetUUIDFunc:          returns(slots[slot], success),
-			GetNameFunc:          returns("NVIDIA H100 MIG 1g.10gb", success),
-			GetMemoryInfo_v2Func: returns(nvml.Memory_v2{Total: 10 << 30, Used: 5 << 30}, success),
-		}, success
+		return errorNotFound
 	}
 }
 
-func mockLibrary(missingSymbols []string, gpus ...*mock.Device) *mock.Interface {
-	return &mock.Interface{
-		InitFunc:                   func() nvml.Return { return success },
-		ShutdownFunc:               func() nvml.Return { return success },
-		SystemGetDriverVersionFunc: returns("570.86.15", success),
-		DeviceGetCountFunc:         returns(len(gpus), success),
-		DeviceGetHandleByIndexFunc: func(i int) (nvml.Device, nvml.Return) { return gpus[i], success },
-		ExtensionsFunc: func() nvml.ExtendedInterface {
-			return &mock.ExtendedInterface{LookupSymbolFunc: func(symbol string) error {
-				if slices.Contains(missingSymbols, symbol) {
-					return errors.New("undefined symbol")
-				}
-				return nil
-			}}
-		},
+type mockNVML struct {
+	system    mockDevice
+	handles   []mockDevice
+	shutdowns atomic.Int32
+}
+
+func mockLibrary(gpus ...mockDevice) *mockNVML {
+	return &mockNVML{system: mockDevice{
+		"nvmlSystemGetDriverVersion": "570.86.15", "Count_v2": uint32(len(gpus)),
+		"HandleByIndex_v2": func(index any) any { return gpus[index.(int)] },
+	}}
+}
+
+func (m *mockNVML) call(function string, args ...any) result {
+	if len(args) == 0 {
+		if function == "nvmlShutdown" {
+			m.shutdowns.Add(1)
+		}
+		return success
 	}
+	device := m.system
+	if h, ok := args[0].(handle); ok {
+		device, args = m.handles[h], args[1:]
+	}
+	answer := device[strings.TrimPrefix(function, "nvmlDeviceGet")]
+	if f, ok := answer.(choose); ok {
+		answer = f(args[0])
+	}
+	for reflect.TypeOf(args[0]).Kind() != reflect.Pointer {
+		args = args[1:]
+	}
+	switch answer := answer.(type) {
+	case nil:
+		return errorFunctionNotFound
+	case result:
+		return answer
+	case string:
+		copy(args[0].(*textBuffer)[:], answer)
+	case mockDevice:
+		*args[0].(*handle), m.handles = handle(len(m.handles)), append(m.handles, answer)
+	default: // This panics if the caller has another type in mind.
+		reflect.ValueOf(args[0]).Elem().Set(reflect.ValueOf(answer))
+	}
+	return success
 }
 
 // A rig is a collector under the real metric SDK.
@@ -93,7 +108,7 @@ type rig struct {
 	notes []string
 }
 
-func newRig(t *testing.T, lib nvml.Interface) *rig {
+func newRig(t *testing.T, lib library) *rig {
 	t.Helper()
 	r := &rig{t: t, sdk: sdkmetric.NewManualReader()}
 	var err error

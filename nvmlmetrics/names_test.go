@@ -42,7 +42,7 @@ func TestDocsListWhatIsReported(t *testing.T) {
 	page := string(content)
 	partitioned := mockGPU("GPU-b")
 	partition(partitioned, "MIG-1")
-	samples := newRig(t, mockLibrary(nil, mockGPU("GPU-a"), partitioned)).samples()
+	samples := newRig(t, mockLibrary(mockGPU("GPU-a"), partitioned)).samples()
 
 	for _, s := range samples {
 		if row := fmt.Sprintf("| `%s` | %s | `%s` |", s.name, s.kind, s.unit); !strings.Contains(page, row) {

@@ -2,8 +2,6 @@
 // throttling and errors of NVIDIA GPUs as OpenTelemetry metrics. Its attribute
 // hw.id is the UUID of a GPU or MIG instance, as on the spans of package otelgpu.
 //
-// It is a package of its own because go-nvml changes how a program links: the
-// program must not be built with -ldflags=-bindnow, nor run with LD_BIND_NOW set.
 // Without cgo, or off Linux, it compiles and reports nothing.
 package nvmlmetrics
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
@@ -23,8 +22,7 @@ type point struct {
 // A reader asks NVML about its devices. It lists them afresh each time, since MIG
 // instances come and go. It is not safe for concurrent use.
 type reader struct {
-	lib       nvml.Interface
-	symbols   map[string]bool
+	lib       library
 	known     map[int][]attribute.KeyValue // by index: a lost GPU cannot say who it is
 	mentioned map[string]bool
 
@@ -32,39 +30,15 @@ type reader struct {
 	news   []string
 }
 
-func newReader(lib nvml.Interface) *reader {
-	return &reader{lib: lib, symbols: map[string]bool{}, known: map[int][]attribute.KeyValue{}, mentioned: map[string]bool{}}
+func newReader(lib library) *reader {
+	return &reader{lib: lib, known: map[int][]attribute.KeyValue{}, mentioned: map[string]bool{}}
 }
 
-// has must precede the call of any function that a driver may lack: go-nvml binds
-// lazily, so calling a missing one ends the process.
-func (r *reader) has(symbol string) bool {
-	found, asked := r.symbols[symbol]
-	if !asked {
-		found = r.lib.Extensions().LookupSymbol(symbol) == nil
-		r.symbols[symbol] = found
-	}
-	return found
-}
-
-// need is has, for a function without which something is left out.
-func (r *reader) need(what, symbol string) bool {
-	if !r.has(symbol) {
-		r.mention(what, "the driver is too old")
-	}
-	return r.has(symbol)
-}
-
-func (r *reader) succeeded(what string, ret nvml.Return) bool {
-	switch ret {
-	case nvml.SUCCESS:
-		return true
-	case nvml.ERROR_NOT_SUPPORTED:
-		r.mention(what, "not supported")
-	default:
+func (r *reader) succeeded(what string, ret result) bool {
+	if ret != success {
 		r.mention(what, ret.Error())
 	}
-	return false
+	return ret == success
 }
 
 func (r *reader) mention(what, why string) {
@@ -78,11 +52,11 @@ func (r *reader) mention(what, why string) {
 func (r *reader) read() (points []point, news error) {
 	r.points, r.news = nil, nil
 	common := []attribute.KeyValue{typeGPU, vendorNVIDIA}
-	if version, ret := r.lib.SystemGetDriverVersion(); ret == nvml.SUCCESS {
+	if version, ret := getText(r.lib, "nvmlSystemGetDriverVersion"); ret == success {
 		common = append(common, keyDriverVersion.String(version))
 	}
-	if count, ret := r.lib.DeviceGetCount(); r.succeeded("all devices", ret) {
-		for index := range count {
+	if count, ret := get[uint32](r.lib, "nvmlDeviceGetCount_v2"); r.succeeded("all devices", ret) {
+		for index := range int(count) {
 			r.readGPU(index, common)
 		}
 	}
@@ -93,10 +67,10 @@ func (r *reader) read() (points []point, news error) {
 }
 
 func (r *reader) readGPU(index int, common []attribute.KeyValue) {
-	handle, ret := r.lib.DeviceGetHandleByIndex(index)
+	gpu, ret := get[handle](r.lib, "nvmlDeviceGetHandleByIndex_v2", index)
 	d := device{reader: r}
-	if ret == nvml.SUCCESS {
-		d, ret = r.identify(handle, common)
+	if ret == success {
+		d, ret = r.identify(gpu, common)
 	}
 	if !r.succeeded(fmt.Sprintf("GPU %d", index), ret) {
 		if d.attrs = r.known[index]; d.attrs != nil && isFailure(ret) {
@@ -121,19 +95,19 @@ func (r *reader) readGPU(index int, common []attribute.KeyValue) {
 	d.addStatus()
 }
 
-func (r *reader) identify(handle nvml.Device, common []attribute.KeyValue) (device, nvml.Return) {
-	d := device{reader: r, handle: handle}
-	var ret nvml.Return
-	if d.uuid, ret = handle.GetUUID(); ret != nvml.SUCCESS {
+func (r *reader) identify(gpu handle, common []attribute.KeyValue) (device, result) {
+	d := device{reader: r, handle: gpu}
+	var ret result
+	if d.uuid, ret = getText(r.lib, "nvmlDeviceGetUUID", gpu); ret != success {
 		return d, ret
 	}
 	d.attrs = append(slices.Clip(common), attr.HardwareID.String(d.uuid))
-	if model, ret := handle.GetName(); ret == nvml.SUCCESS {
+	if model, ret := getText(r.lib, "nvmlDeviceGetName", gpu); ret == success {
 		d.attrs = append(d.attrs, attr.HardwareModel.String(model))
 	}
-	return d, nvml.SUCCESS
+	return d, success
 }
 
-func isFailure(ret nvml.Return) bool {
-	return ret == nvml.ERROR_GPU_IS_LOST || ret == nvml.ERROR_RESET_REQUIRED
+func isFailure(ret result) bool {
+	return ret == errorGPUIsLost || ret == errorResetRequired
 }

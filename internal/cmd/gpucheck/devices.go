@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"flag"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -121,25 +120,4 @@ func lateAttach() error {
 	assume("a graph from before the attach is traced by node", len(rec.scope("graph").operations()) == kernels+mixedNodes, "%v", rec.scope("graph"))
 	assume("devices are described after a late attach", len(rec.Devices) > 0, "%v", rec.Devices)
 	return nil
-}
-
-// deviceMetrics looks for each GPU in the metrics by the UUID that its spans have.
-func deviceMetrics() error {
-	run := runProgram("nvml", nil, beside("readnvml"))
-	if err := errors.Join(run.err, cuda.Init()); err != nil {
-		run.quote()
-		return err
-	}
-	list, err := cuda.Devices()
-	for _, d := range list {
-		var names []string
-		for line := range strings.Lines(run.out) {
-			if fields := strings.Fields(line); len(fields) > 1 && fields[0] == d.UUID.String() {
-				names = append(names, fields[1])
-			}
-		}
-		assume(fmt.Sprintf("device metrics have the UUID of CUDA's GPU %d as hw.id", d.Ordinal), len(names) > 0,
-			"%v has %v; the values are in %s", d.UUID, slices.Compact(names), run.file)
-	}
-	return err
 }

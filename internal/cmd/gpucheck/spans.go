@@ -172,6 +172,6 @@ func eventFallback() error {
 		"%v for a kernel of %v, which the host waited %v for", elapsed, length, waited)
 	attributes := attribute.NewSet(span.Attributes()...)
 	id, _ := attributes.Value(attr.HardwareID)
-	assume("its span names the GPU", id.AsString() == gpu.Device.UUID.String(), "%q for %v", id.AsString(), gpu.Device.UUID)
+	assume("its span names the GPU", id.AsString() == gpu.Device.HardwareID(), "%q for %v", id.AsString(), gpu.Device.UUID)
 	return nil
 }
