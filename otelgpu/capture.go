@@ -8,8 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/sdk/resource"
+
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/cupti"
+	"github.com/otelgpu/go-otelgpu/internal/live/capture"
+	"github.com/otelgpu/go-otelgpu/internal/live/recent"
+	"github.com/otelgpu/go-otelgpu/internal/safetext"
+	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
@@ -24,7 +30,15 @@ var errNoWork = errors.New("scopes ran, but CUPTI reported no GPU work in this p
 type captureSource struct {
 	*cupti.Source
 
+	resource    *resource.Resource // of work that no scope gives one
+	lastWarning string             // Only the tracer's goroutine uses it.
+
+	// These are read and changed without waiting for the mapper.
 	published atomic.Pointer[spanmap.Stats]
+	recorder  atomic.Pointer[recent.Recorder]
+	detail    atomic.Uint32 // It takes effect at the next batch.
+	paused    atomic.Bool
+	closed    atomic.Bool // CUPTI has made its last flush.
 
 	mu        sync.Mutex // never held while CUPTI is called
 	mapper    *spanmap.Mapper
@@ -37,7 +51,30 @@ type captureSource struct {
 
 func (c *captureSource) poll() error  { return c.Read(c.deliver) }
 func (c *captureSource) drain() error { return c.Drain(c.deliver) }
-func (c *captureSource) close() error { return c.Close(c.deliver) }
+
+func (c *captureSource) close() error {
+	defer c.closed.Store(true)
+	return c.Close(c.deliver)
+}
+
+func (c *captureSource) Pause() error {
+	c.paused.Store(true) // It fails only in the flush after pausing.
+	return c.Source.Pause()
+}
+
+func (c *captureSource) Resume() error {
+	err := c.Source.Resume()
+	c.paused.Store(c.paused.Load() && err != nil)
+	return err
+}
+
+func (c *captureSource) IsPaused() bool             { return c.paused.Load() }
+func (c *captureSource) Detail() Detail             { return Detail(c.detail.Load()) }
+func (c *captureSource) RecordTo(ring *recent.Ring) { c.recorder.Store(ring.Recorder(c.resource)) }
+
+func (c *captureSource) LosesGraphOwners() bool {
+	return capture.Loaded().CUPTI.ConfusesGraphsAfterRestart()
+}
 
 func discard(source *cupti.Source) {
 	if source != nil {
@@ -46,6 +83,15 @@ func discard(source *cupti.Source) {
 }
 
 func (c *captureSource) deliver(b *activity.Batch) {
+	for _, loss := range b.Losses {
+		if loss.Detail != "" && loss.Detail != c.lastWarning {
+			c.lastWarning = loss.Detail
+			warn(errors.New(safetext.Clean(loss.Detail)))
+		}
+	}
+	if recorder := c.recorder.Load(); recorder != nil {
+		recorder.Add(b)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.finished {
@@ -56,6 +102,7 @@ func (c *captureSource) deliver(b *activity.Batch) {
 		c.busyUntil = max(c.busyUntil, b.Ops[i].End)
 	}
 	c.sawScope = c.sawScope || slices.ContainsFunc(b.Ranges, func(e activity.RangeEvent) bool { return e.Scope != nil })
+	c.mapper.SetDetail(c.Detail())
 	c.mapper.Add(b)
 	c.publishStats()
 }
@@ -88,6 +135,9 @@ func (c *captureSource) checkpoint() func() (bool, error) {
 func (c *captureSource) finish() {
 	c.mu.Lock()
 	c.finished = true
+	if !c.closed.Load() {
+		c.mapper.Add(&activity.Batch{Losses: []activity.Loss{{Reason: string(anomaly.UncleanExit), Count: 1}}})
+	}
 	c.mapper.Close()
 	c.publishStats()
 	silent := c.sawScope && c.stats().Seen == 0

@@ -28,6 +28,7 @@ type config struct {
 	resource       *resource.Resource
 	meters         metric.MeterProvider
 	capture        []cupti.Option
+	detail         *Detail
 	implicitScopes bool
 	eventFallback  bool
 }
@@ -44,7 +45,7 @@ func mapping(o spanmap.Option) Option {
 }
 
 // WithDetail sets the level of detail. The default is OTELGPU_DETAIL, or [DetailAuto].
-func WithDetail(detail Detail) Option { return mapping(spanmap.WithDetail(detail)) }
+func WithDetail(detail Detail) Option { return option(func(c *config) { c.detail = &detail }) }
 
 // WithTraceLimit sets how many spans [DetailAuto] adds to one trace; less than 20
 // means 20. The default is OTELGPU_TRACE_LIMIT, or 1,000.

@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/otelgpu/go-otelgpu/cupti"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
@@ -95,6 +96,9 @@ func (t *Tracer) start(ctx context.Context, c *config) error {
 	limits, warnings := envconfig.Read()
 	sampler, samplerWarnings := envconfig.ReadSampler()
 	warnAll(append(warnings, samplerWarnings...))
+	if c.detail != nil {
+		limits.Detail = *c.detail
+	}
 	mapping := append(limits.Options(), spanmap.WithSampler(sampler), spanmap.WithMeterProvider(meters), spanmap.WithResource(c.resource))
 	if !c.implicitScopes {
 		mapping = append(mapping, spanmap.WithoutImplicitScopes())
@@ -102,7 +106,9 @@ func (t *Tracer) start(ctx context.Context, c *config) error {
 	for _, warning := range activity.Warnings() {
 		warn(errors.New(warning))
 	}
-	t.run(&captureSource{Source: activity, mapper: spanmap.New(emit, append(mapping, c.mapping...)...)})
+	source := &captureSource{Source: activity, resource: cmp.Or(c.resource, resource.Default()), mapper: spanmap.New(emit, append(mapping, c.mapping...)...)}
+	source.detail.Store(uint32(limits.Detail))
+	t.run(source)
 	return nil
 }
 

@@ -182,15 +182,14 @@ func (t *Tracer) call(ctx context.Context, verb string, method func(context.Cont
 	return withDeadline(ctx, verb, method)
 }
 
-// handOver has the library of otelgpu run send what it holds. It would at exit, but
-// Go runs no exit handlers.
-func (t *Tracer) handOver(ctx context.Context, verb string) error {
+// callOtherTool calls the library of otelgpu run, if the tracer stood aside for another tool.
+func (t *Tracer) callOtherTool(ctx context.Context, verb string, function func(timeout time.Duration) error) error {
 	if t == nil || !t.stoodAside {
 		return nil
 	}
 	return withDeadline(ctx, verb, func(ctx context.Context) error {
 		deadline, _ := ctx.Deadline()
-		return capture.FlushInjected(max(time.Until(deadline), 0))
+		return function(max(time.Until(deadline), 0))
 	})
 }
 
@@ -211,7 +210,7 @@ func withDeadline(ctx context.Context, verb string, method func(context.Context)
 // spans. Giving up loses nothing. A service has no need of it: spans leave on
 // their own within a second of their work.
 func (t *Tracer) Flush(ctx context.Context) error {
-	return errors.Join(t.handOver(ctx, "flush"), t.call(ctx, "flush", func(ctx context.Context) error {
+	return errors.Join(t.callOtherTool(ctx, "flush", capture.FlushInjected), t.call(ctx, "flush", func(ctx context.Context) error {
 		if err := t.awaitGPU(ctx); err != nil {
 			return err
 		}
@@ -220,32 +219,14 @@ func (t *Tracer) Flush(ctx context.Context) error {
 	}))
 }
 
-// Pause stops recording new work, and with that most of the cost of tracing. What
-// was launched earlier is still exported.
-func (t *Tracer) Pause(ctx context.Context) error {
-	return t.control(ctx, "pause", source.Pause)
-}
-
-// Resume undoes [Tracer.Pause]. With a CUPTI older than that of CUDA 13.1 Update 1,
-// which confuses graph launches after a restart, their work then has no owner.
-func (t *Tracer) Resume(ctx context.Context) error {
-	return t.control(ctx, "resume", source.Resume)
-}
-
-func (t *Tracer) control(ctx context.Context, verb string, method func(source) error) error {
-	return t.call(ctx, verb, func(ctx context.Context) error {
-		_, err := do(ctx, t, func() (any, error) { return nil, method(t.source) })
-		return err
-	})
-}
-
 // Shutdown delivers what it can, stops tracing, and lets [Start] work again. It
 // waits for unfinished GPU work for half its time, and then counts that as lost.
 // A second call only waits for the first.
 //
 // Do not pass a context that a signal has already cancelled: nothing more is delivered then.
 func (t *Tracer) Shutdown(ctx context.Context) error {
-	return errors.Join(t.handOver(ctx, "shutdown"), t.call(ctx, "shutdown", func(ctx context.Context) error {
+	// The library of otelgpu run would flush at exit, but Go runs no exit handlers.
+	return errors.Join(t.callOtherTool(ctx, "shutdown", capture.FlushInjected), t.call(ctx, "shutdown", func(ctx context.Context) error {
 		if t.shuttingDown.Swap(true) {
 			return wait(ctx, "an earlier Shutdown", t.shutDown)
 		}

@@ -155,12 +155,21 @@ func TestDeadlinesHoldWhenCUPTIHangs(t *testing.T) {
 			t.Errorf("Shutdown gave %v", err)
 		}
 		s.checkBooks()
+		capturetest.WaitFor(t, "the loss to be counted", func() bool { return s.Stats().Drops["unclean_exit"] == 1 })
 
 		gpu.Set(cudasim.Hang, 0)
 		capturetest.WaitFor(t, "Start to work again", func() bool {
 			again, err := tryStart(t)
 			return err == nil && again.Shutdown(patient(t)) == nil
 		})
+	})
+}
+
+func TestDetailOfALossBecomesAWarning(t *testing.T) {
+	cudasim.Run(t, cudasim.Config{}, func(gpu *cudasim.GPU) {
+		s := start(t)
+		gpu.Set(cudasim.FatalError, 1)
+		capturetest.WaitFor(t, "the warning", func() bool { return s.warned("simulated fatal error") == 1 })
 	})
 }
 

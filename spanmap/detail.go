@@ -63,6 +63,9 @@ type detailChange struct {
 }
 
 func (h *detailHistory) change(after int64, detail Detail) {
+	if n := len(h.changes); n > 0 && h.changes[n-1].detail == detail {
+		return
+	}
 	if len(h.changes) == maxDetailChanges {
 		h.first, h.changes = h.changes[0].detail, slices.Delete(h.changes, 0, 1)
 	}

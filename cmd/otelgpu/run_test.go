@@ -162,13 +162,7 @@ func TestProgramPausesItself(t *testing.T) {
 	}
 	p.do("kernel after")
 	p.finish()
-	var names []string
-	for _, s := range readLiveSpans(t, file) {
-		if s.Attributes.Text("gpu.activity.type") == "kernel" {
-			names = append(names, s.Name)
-		}
-	}
-	if slices.Sort(names); !slices.Equal(names, []string{"after", "before"}) {
+	if names := readLiveSpans(t, file).kernelNames(); !slices.Equal(names, []string{"after", "before"}) {
 		t.Errorf("the kernels are %v", names)
 	}
 }
@@ -198,8 +192,9 @@ func TestRunSendsMetricsForEachProcess(t *testing.T) {
 	}
 	for series, want := range map[string]float64{
 		"a gpu.op.count": 3000, "a gpu.op.time": 300000, "a otelgpu.anomalies unmatched_range_end": 1,
-		"b gpu.op.count":        5, // though it is not sampled
-		"otelgpu otelgpu.spans": float64(len(receiver.Spans())),
+		"b gpu.op.count":         5, // though it is not sampled
+		"otelgpu hw.temperature": 45,
+		"otelgpu otelgpu.spans":  float64(len(receiver.Spans())),
 	} {
 		if got[series] != want {
 			t.Errorf("%s is %v, want %v", series, got[series], want)
@@ -227,7 +222,7 @@ func TestRunSaysWhyThereWasNoWork(t *testing.T) {
 		want    string
 	}{
 		"no CUDA":     {cudasim.Config{}, "push a", "never started CUDA"},
-		"no launches": {cudasim.Config{}, "start", "CUDA started, but reported no GPU work"},
+		"no launches": {cudasim.Config{}, "start", "no GPU work was reported"},
 		"no CUPTI":    {cudasim.Config{NoCUPTI: true}, "kernel k", "is not traced: "},
 		"CUPTI taken": {cudasim.Config{Settings: cudasim.Settings{cudasim.Taken: 1}}, "kernel k", "has taken CUPTI"},
 	} {

@@ -20,7 +20,6 @@ func TestLibrarySendsOnlyToAListenerThatItTrusts(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can start an agent as another user")
 	}
-	const stranger = 54321
 	for name, c := range map[string]struct {
 		mode                os.FileMode
 		owner, libraryOwner int
@@ -32,20 +31,17 @@ func TestLibrarySendsOnlyToAListenerThatItTrusts(t *testing.T) {
 		"a temporary folder with the library":  {mode: 0o777 | os.ModeSticky, libraryInside: true},
 		"a folder that is open by mistake":     {mode: 0o777},
 		"a volume with the library":            {mode: 0o777, libraryInside: true, trusted: true},
-		"the service's own folder":             {mode: 0o755, owner: stranger, trusted: true},
-		"a library that the agent's user owns": {mode: 0o777 | os.ModeSticky, libraryOwner: stranger, trusted: true},
-		"a user who is named":                  {mode: 0o777 | os.ModeSticky, variable: fmt.Sprint("OTELGPU_AGENT_UID=", stranger), trusted: true},
+		"the service's own folder":             {mode: 0o755, owner: anotherUser, trusted: true},
+		"a library that the agent's user owns": {mode: 0o777 | os.ModeSticky, libraryOwner: anotherUser, trusted: true},
+		"a user who is named":                  {mode: 0o777 | os.ModeSticky, variable: fmt.Sprint("OTELGPU_AGENT_UID=", anotherUser), trusted: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, cudasim.Config{})
-			root, err := os.MkdirTemp("", "trust") //nolint:usetesting // Another user cannot enter a test's own folder.
-			check(t, err)
-			t.Cleanup(func() { _ = os.RemoveAll(root) })
+			root := folderForAnotherUser(t)
 			folder, library := filepath.Join(root, "folder"), filepath.Join(root, injection.FileName)
 			if c.libraryInside {
 				library = filepath.Join(folder, injection.FileName)
 			}
-			check(t, os.Chmod(root, 0o755))
 			check(t, os.Mkdir(folder, 0))
 			check(t, os.Chmod(folder, c.mode))
 			check(t, os.Chown(folder, c.owner, 0))
@@ -53,13 +49,7 @@ func TestLibrarySendsOnlyToAListenerThatItTrusts(t *testing.T) {
 			check(t, os.Chown(library, c.libraryOwner, 0))
 
 			socket := filepath.Join(folder, "socket")
-			cmd := m.otelgpu("agent", "--socket", socket, "--socket-mode=0666")
-			succeed(t, exec.Command("cp", cmd.Path, root))
-			check(t, os.Mkdir(filepath.Join(root, "elsewhere"), 0o755))
-			check(t, os.Rename(filepath.Join(root, "otelgpu"), filepath.Join(root, "elsewhere", "otelgpu")))
-			cmd.Path, cmd.Dir = filepath.Join(root, "elsewhere", "otelgpu"), root
-			cmd.SysProcAttr.Credential = &syscall.Credential{Uid: stranger, Gid: stranger}
-			agent := m.start(cmd)
+			agent := m.start(asAnotherUser(t, m.otelgpu("agent", "--socket", socket, "--socket-mode=0666"), root))
 			agent.await("listening at")
 
 			program := exec.Command(m.program, "kernel k")
@@ -71,7 +61,7 @@ func TestLibrarySendsOnlyToAListenerThatItTrusts(t *testing.T) {
 				wantMessages(t, agent.messages(), "after 1 GPU operation")
 			} else {
 				wantMessages(t, agent.messages(), "no process was traced")
-				wantMessages(t, messages, "any local user could have", fmt.Sprint("OTELGPU_AGENT_UID=", stranger))
+				wantMessages(t, messages, "any local user could have", fmt.Sprint("OTELGPU_AGENT_UID=", anotherUser))
 			}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelgpu/go-otelgpu/internal/console"
+	"github.com/otelgpu/go-otelgpu/internal/live/recent"
 	"github.com/otelgpu/go-otelgpu/internal/pipeline"
 	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
 	"github.com/otelgpu/go-otelgpu/spanmap"
@@ -18,9 +19,10 @@ import (
 // outputFlags are the flags of every command that makes spans.
 type outputFlags struct {
 	pipeline.Outputs
-	detail     detailFlag
-	traceLimit int
-	rateLimit  int
+	detail      detailFlag
+	traceLimit  int
+	snapshotMiB uint16
+	rateLimit   int
 
 	warnings []error // of the variables that give the defaults
 }
@@ -53,7 +55,9 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 func (f *outputFlags) registerLive(cmd *cobra.Command) {
 	f.register(cmd)
 	cmd.Flags().IntVar(&f.rateLimit, "rate-limit", f.rateLimit, "at most `N` spans a second from each process, with --detail=auto; 0 is no limit")
+	cmd.Flags().Uint16Var(&f.snapshotMiB, "snapshot-memory", recent.DefaultCapacity>>20, "keep this many `MiB` of recent activity for otelgpu ctl snapshot; 0 keeps none")
 	completeWith(cmd, "rate-limit")
+	completeWith(cmd, "snapshot-memory")
 }
 
 // completeWith makes the shell offer these values for a flag, in place of file names.
@@ -96,6 +100,7 @@ func (f *outputFlags) openLive(ctx context.Context, title string, messages *cons
 	if err != nil {
 		return nil, err
 	}
+	config.SnapshotMemory = int(f.snapshotMiB) << 20
 	return pipeline.OpenSession(ctx, config)
 }
 

@@ -138,6 +138,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 		newDoctorCommand(),
 		newDoctorChildCommand(),
 		newAgentCommand(),
+		newCtlCommand(),
 		newLibraryCommand(),
 		newVersionCommand(),
 	)

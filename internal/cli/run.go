@@ -17,9 +17,9 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/internal/cli/child"
 	"github.com/otelgpu/go-otelgpu/internal/console"
-	"github.com/otelgpu/go-otelgpu/internal/live/agent"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
+	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
@@ -30,6 +30,7 @@ const shell = "/bin/sh"
 
 type runFlags struct {
 	outputFlags
+	socket string
 	graphs graphsFlag // empty leaves it to the variable
 	python pythonFlags
 }
@@ -95,6 +96,7 @@ gets metrics.`,
 	cmd.Flags().Var(&flags.graphs, "graphs", "time CUDA graphs by their nodes, or each launch whole, which costs the GPU less (default $"+
 		capture.GraphsVariable+", or nodes)")
 	completeWith(cmd, "graphs", capture.GraphsByNode, capture.GraphsWhole)
+	cmd.Flags().StringVar(&flags.socket, "socket", "", "listen at `PATH`, where otelgpu ctl finds this run (default $"+injection.SocketVariable+", or a private path)")
 	cmd.Flags().Lookup("output").Usage = "write OTLP/JSON lines to `FILE`"
 	cmd.Flags().SetInterspersed(false) // Flags after the command's name are its own.
 	return cmd
@@ -119,12 +121,12 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 		return nil, err
 	}
 	defer session.Abort()
-	socket, err := privateSocketPath()
+	private, err := makePrivateFolder()
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(filepath.Dir(socket))
-	listener, err := agent.Listen(socket, ownerOnly)
+	defer os.RemoveAll(private)
+	listener, err := listenForRun(flags.socket, private, messages)
 	if err != nil {
 		return nil, err
 	}
@@ -135,8 +137,8 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 			messages.Warnf("%s names %s, which the command will not load, as there is room for only one tool", name, tool)
 		}
 	}
-	env := append(os.Environ(), injection.Environment(library, socket)...)
-	env = append(env, flags.python.environment(cmd, filepath.Dir(socket), messages)...)
+	env := append(os.Environ(), injection.Environment(library, listener.Addr().String())...)
+	env = append(env, flags.python.environment(cmd, private, messages)...)
 	if flags.graphs != "" {
 		env = append(env, capture.GraphsVariable+"="+string(flags.graphs))
 	}
@@ -189,19 +191,6 @@ func isText(path string) bool {
 	return !slices.Contains(head[:n], 0)
 }
 
-// privateSocketPath returns a path in a new folder that only this user can enter.
-func privateSocketPath() (string, error) {
-	parent, err := filepath.Abs(os.TempDir())
-	if err != nil || len(parent+"/otelgpu-4294967295/socket") > agent.MaxSocketPath {
-		parent = "/tmp"
-	}
-	folder, err := os.MkdirTemp(parent, "otelgpu-")
-	if err != nil {
-		return "", fmt.Errorf("there is nowhere to put a socket (%w); set TMPDIR to a writable folder", err)
-	}
-	return filepath.Join(folder, "socket"), nil
-}
-
 // untilInterrupted lets a further Ctrl-C cut the wait for a backend short.
 func untilInterrupted(ctx context.Context, signals <-chan os.Signal) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -230,9 +219,12 @@ func cannotRun(name string, err error) error {
 }
 
 func whyNoWork(processes int) string {
+	if processes == 0 && otlp.Disabled() {
+		return "nothing was traced, since OTEL_SDK_DISABLED is true"
+	}
 	if processes > 0 {
-		return "CUDA started, but reported no GPU work. The program may have fallen back to the CPU, ended within 100 ms of its work " +
-			"without running exit handlers (Go programs and os._exit do; call otelgpu_flush first), or run another profiler; see otelgpu doctor"
+		return "the command loaded CUDA, but no GPU work was reported. Unless a reason above says why, it found no GPU or fell back " +
+			"to the CPU; see otelgpu doctor"
 	}
 	return "no process was traced. Unless a warning above says why, the command never started CUDA: it may use no GPU, find none " +
 		"(see otelgpu doctor), or leave the work to a container or server that does not inherit its environment (see otelgpu agent --help)"

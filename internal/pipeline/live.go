@@ -3,9 +3,12 @@ package pipeline
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -14,15 +17,15 @@ import (
 	"go.opentelemetry.io/otel/sdk"
 	"go.opentelemetry.io/otel/sdk/resource"
 
-	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/console"
+	"github.com/otelgpu/go-otelgpu/internal/control"
 	"github.com/otelgpu/go-otelgpu/internal/live/agent"
+	"github.com/otelgpu/go-otelgpu/internal/live/recent"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlpmetrics"
 	"github.com/otelgpu/go-otelgpu/internal/pipeline/envconfig"
 	"github.com/otelgpu/go-otelgpu/internal/pipeline/health"
-	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
-	"github.com/otelgpu/go-otelgpu/spanmap"
+	"github.com/otelgpu/go-otelgpu/nvmlmetrics"
 )
 
 const (
@@ -49,9 +52,15 @@ type Session struct {
 
 	stopWatching func()
 
-	healthMu  sync.Mutex
-	warner    *health.Monitor // explains each reason once, whichever process has it
-	processes int
+	ring   *recent.Ring // nil if snapshots are off
+	detail atomic.Uint32
+
+	healthMu sync.Mutex
+	warner   *health.Monitor // explains each reason once, whichever process has it
+
+	processMu sync.Mutex
+	open      map[*tracedProcess]bool
+	processes int // that have ever connected
 }
 
 // OpenSession is Open for running processes, which must never wait for a destination.
@@ -60,7 +69,11 @@ func OpenSession(ctx context.Context, config Config) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{Pipeline: p}
+	s := &Session{Pipeline: p, open: map[*tracedProcess]bool{}}
+	s.detail.Store(uint32(config.Limits.Detail))
+	if config.SnapshotMemory > 0 {
+		s.ring = recent.NewRing(config.SnapshotMemory)
+	}
 	if len(p.exports) > 0 { // A report alone shows all work, whatever sampler the shell names.
 		var warnings []error
 		p.sampler, warnings = envconfig.ReadSampler()
@@ -80,19 +93,27 @@ func OpenSession(ctx context.Context, config Config) (*Session, error) {
 
 // Processes returns how many processes have connected.
 func (s *Session) Processes() int {
-	s.healthMu.Lock()
-	defer s.healthMu.Unlock()
+	s.processMu.Lock()
+	defer s.processMu.Unlock()
 	return s.processes
+}
+
+// connected returns the processes that are being traced now.
+func (s *Session) connected() []*tracedProcess {
+	s.processMu.Lock()
+	defer s.processMu.Unlock()
+	return slices.Collect(maps.Keys(s.open))
 }
 
 func (s *Session) warn(err error) { s.console.Warnf("%v", err) }
 
 // Serve traces the processes that connect to listener, until StopServing.
 func (s *Session) Serve(listener *net.UnixListener) {
-	s.stopWatching = s.watchExport()
+	s.stopWatching = s.startOwnMetrics()
 	s.server = agent.Serve(listener, agent.Options{
-		Open: s.openProcess,
-		Warn: func(message string) { s.console.Warnf("%s", message) },
+		Open:    s.openProcess,
+		Control: func(server *agent.Server) http.Handler { return control.NewHandler(sessionControl{s, server}) },
+		Warn:    func(message string) { s.console.Warnf("%s", message) },
 	})
 }
 
@@ -146,83 +167,41 @@ func liveResource(attributes ...attribute.KeyValue) *resource.Resource {
 	return resource.NewSchemaless(append(all, instanceID.String(id))...)
 }
 
-// watchExport reports the spans that the backend took and lost as the command's own
-// metrics, since all processes share one queue.
-func (s *Session) watchExport() (stop func()) {
-	if !s.toBackend {
+// startOwnMetrics reports what belongs to no one process as the command's own metrics: the
+// state of the devices, and the spans that the backend took and lost.
+func (s *Session) startOwnMetrics() (stop func()) {
+	if s.metrics == nil {
 		return func() {}
 	}
 	provider, stopMeters := s.meters(liveResource(append(s.environment.Attributes(), attribute.String("service.name", "otelgpu"))...))
 	monitor := health.NewMonitor(provider, func(error) {}) // The exporter gives its own warnings.
 	ctx, cancel := context.WithCancel(context.Background())
-	var watching sync.WaitGroup
-	watching.Go(func() {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		// NVML can take a second to start, which the traced command need not wait for.
+		devices, err := nvmlmetrics.Start(nvmlmetrics.WithMeterProvider(provider))
+		if err != nil && s.Verbose {
+			s.console.Printf("%v", err)
+		}
+		defer devices.Shutdown(ctx) //nolint:errcheck // ctx has ended by then, so this does not wait for NVML.
 		defer stopMeters()
 		for ticks := time.Tick(healthPeriod); ctx.Err() == nil; {
 			select {
 			case <-ticks:
 			case <-ctx.Done():
 			}
-			stats := s.exports[0].Stats()
-			monitor.Update(stats.Anomalies, stats.Delivered)
+			if s.toBackend {
+				stats := s.exports[0].Stats()
+				monitor.Update(stats.Anomalies, stats.Delivered)
+			}
 		}
-	})
+	}()
 	return func() {
 		cancel()
-		watching.Wait()
-	}
-}
-
-// A tracedProcess is the agent.Sink of one process.
-type tracedProcess struct {
-	*Consumer
-	agent.Process
-	session    *Session
-	monitor    *health.Monitor
-	stopMeters func()
-	checked    time.Time
-}
-
-func (s *Session) openProcess(process agent.Process) agent.Sink {
-	if s.Verbose {
-		s.console.Printf("tracing %v", process)
-	}
-	s.healthMu.Lock()
-	s.processes++
-	s.healthMu.Unlock()
-
-	// What a process says of itself wins over our own environment.
-	res := liveResource(slices.Concat(s.Resource(process.Executable).Attributes(), process.Attributes)...)
-	provider, stopMeters := s.meters(res)
-	options := []spanmap.Option{spanmap.WithParent(process.Parent), spanmap.WithSampler(s.sampler), spanmap.WithRateLimit(s.config.Limits.RateLimit)}
-	if s.metrics != nil {
-		options = append(options, spanmap.WithMeterProvider(provider))
-	}
-	return &tracedProcess{
-		Consumer: s.NewConsumer(res, options...), Process: process, session: s,
-		monitor: health.NewMonitor(provider, func(error) {}), stopMeters: stopMeters,
-	}
-}
-
-func (t *tracedProcess) Add(batch *activity.Batch) {
-	t.Consumer.Add(batch)
-	if time.Since(t.checked) < healthPeriod {
-		return
-	}
-	t.checked = time.Now()
-	counts := anomaly.Counts(t.mapper.Stats().Anomalies)
-	t.monitor.Update(counts, 0)
-	t.session.healthMu.Lock()
-	defer t.session.healthMu.Unlock()
-	t.session.warner.Update(counts, 0)
-}
-
-func (t *tracedProcess) Close() {
-	t.Consumer.Close()
-	stats := t.mapper.Stats()
-	t.monitor.Update(stats.Anomalies, 0)
-	t.stopMeters()
-	if t.session.Verbose {
-		t.session.console.Printf("%v is gone, after %s", t.Process, console.Plural(stats.Seen, "GPU operation"))
+		select {
+		case <-stopped:
+		case <-time.After(lastExportTime): // NVML can hang on a failing GPU.
+		}
 	}
 }

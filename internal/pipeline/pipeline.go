@@ -41,6 +41,8 @@ type Config struct {
 	Outputs Outputs
 	Limits  envconfig.Limits // the rate limit holds only in a Session
 
+	SnapshotMemory int // in bytes, for a Session; zero turns snapshots off
+
 	Title    string    // of the report
 	Text     io.Writer // where the report goes if there is no other destination
 	Console  *console.Console

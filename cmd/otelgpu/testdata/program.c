@@ -148,6 +148,7 @@ static long obey(char *command) {
 	if (!strcmp(verb, "pause") || !strcmp(verb, "resume")) return ((int (*)(int))injected(*verb == 'p' ? "otelgpu_pause" : "otelgpu_resume"))(60000);
 	if (!strcmp(verb, "graph")) return cudasim_graph_launch(cudasim_graph((cudasim_op[]){{.name = "node"}, {.name = "node"}}, 2), 0, 0);
 	if (!strcmp(verb, "nest")) return nest(number), 0;
+	if (!strcmp(verb, "get")) return cudasim_get(rest);
 	if (!strcmp(verb, "set")) {
 		char *setting = strsep(&rest, " ");
 		return cudasim_set(setting, atol(rest)), 0;

@@ -3,10 +3,12 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -45,6 +47,9 @@ type Options struct {
 	Open func(Process) Sink
 	Warn func(message string) // hears each message once
 
+	// Control, if it is set, is called once for the handler of HTTP requests on the same socket.
+	Control func(*Server) http.Handler
+
 	MaxClients   int           // zero means DefaultMaxClients
 	GreetingTime time.Duration // how long a new client may say nothing; zero means 10 s
 }
@@ -52,12 +57,14 @@ type Options struct {
 // A Server serves the clients of one socket.
 type Server struct {
 	Options
+	control   http.Handler
 	listener  *net.UnixListener
 	accepting chan struct{} // closed when no more clients will come
 	serving   sync.WaitGroup
 
 	mu      sync.Mutex
-	clients map[*net.UnixConn]bool
+	clients map[*net.UnixConn]*Link // nil for one that is not a traced process, or not yet
+	paused  bool
 	closing int
 	warned  map[string]bool
 }
@@ -72,7 +79,10 @@ func Serve(listener *net.UnixListener, opts Options) *Server {
 	}
 	s := &Server{
 		Options: opts, listener: listener, accepting: make(chan struct{}),
-		clients: map[*net.UnixConn]bool{}, warned: map[string]bool{},
+		clients: map[*net.UnixConn]*Link{}, warned: map[string]bool{},
+	}
+	if opts.Control != nil {
+		s.control = opts.Control(s)
 	}
 	go s.accept()
 	return s
@@ -96,8 +106,8 @@ func (s *Server) Close(grace time.Duration) (cutOff int) {
 	case <-time.After(grace):
 	}
 	s.mu.Lock()
-	for conn := range s.clients {
-		if !hasHungUp(conn) {
+	for conn, link := range s.clients {
+		if link != nil && !hasHungUp(conn) {
 			cutOff++
 		}
 		_ = conn.CloseRead() // What is in the socket can still be read.
@@ -135,7 +145,7 @@ func (s *Server) admit(conn *net.UnixConn) bool {
 	if len(s.clients) >= s.MaxClients || s.closing >= maxClosing {
 		return false
 	}
-	s.clients[conn] = true
+	s.clients[conn] = nil
 	return true
 }
 
@@ -166,7 +176,13 @@ func (s *Server) serve(conn *net.UnixConn) Sink {
 	_ = conn.SetReadDeadline(time.Now().Add(s.GreetingTime))
 	reader := greetingReader{conn: conn}
 	defer reader.status.close()
-	process, err := readGreeting(&reader)
+	start := make([]byte, methodLength)
+	n, _ := io.ReadFull(&reader, start) // Reading the greeting meets any error again.
+	if isHTTP(start) && s.control != nil {
+		s.serveControl(conn, start)
+		return nil
+	}
+	process, err := readGreeting(io.MultiReader(bytes.NewReader(start[:n]), &reader))
 	switch {
 	case errors.Is(err, io.EOF): // Somebody only looked whether we are here.
 		return nil
@@ -187,6 +203,7 @@ func (s *Server) serve(conn *net.UnixConn) Sink {
 	for _, warning := range process.warnings {
 		s.warnf("%v: %s", process, warning)
 	}
+	process.Link = s.link(conn, process.version)
 	sink := s.Open(process)
 	s.receive(conn, process, &reader.status, sink)
 	return sink
@@ -224,11 +241,13 @@ func (s *Server) receive(r io.Reader, process Process, status *statusPage, sink 
 				s.warnf("%v: %s", process, l.Detail)
 			}
 		}
+		process.Link.paused.Store(decoder.Paused())
 		if used > 0 || len(batch.Losses) > 0 {
 			sink.Add(&batch)
 		}
 		if hello, ok := decoder.Hello(); ok && !checked {
 			checked = true
+			process.Link.cupti.Store(uint32(hello.CUPTI))
 			for _, warning := range hello.CUPTI.Warnings() {
 				s.warnf("%s", warning)
 			}

@@ -324,6 +324,7 @@ func FuzzClient(f *testing.F) {
 			return
 		}
 		w, opts := newWitness(Options{})
+		process.Link = new(Link)
 		sink := opts.Open(process)
 		(&Server{Options: opts, warned: map[string]bool{}}).receive(r, process, &statusPage{}, sink)
 		sink.Close()

@@ -36,13 +36,17 @@ type Process struct {
 	PID        int64 // in its own namespace
 	Executable string
 
-	// Attributes is its resource: the above, then its OTEL_RESOURCE_ATTRIBUTES, then
+	// Attributes is its resource: the above and its rank, then its OTEL_RESOURCE_ATTRIBUTES, then
 	// its OTEL_SERVICE_NAME. Of two with one key, the later counts.
 	Attributes []attribute.KeyValue
 
 	// Parent is its TRACEPARENT, if that is valid.
 	Parent trace.SpanContext
 
+	// Link is its connection, for as long as its Sink is open.
+	Link *Link
+
+	version  uint32 // of its format
 	failure  string // why it cannot capture
 	dropped  uint64 // operations, since an agent last heard from it
 	warnings []string
@@ -74,7 +78,9 @@ func readGreeting(r io.Reader) (Process, error) {
 		name, value, _ := strings.Cut(field, "=")
 		fields[name] = strings.TrimSpace(value)
 	}
-	return newProcess(fields), nil
+	process := newProcess(fields)
+	process.version = version
+	return process, nil
 }
 
 func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
@@ -84,6 +90,10 @@ func newProcess(fields map[string]string) Process {
 	p.PID, _ = strconv.ParseInt(fields["pid"], 10, 64) // Zero will do for both.
 	p.dropped, _ = strconv.ParseUint(fields["dropped"], 10, 63)
 	p.Attributes = []attribute.KeyValue{attr.ProcessID.Int64(p.PID), attr.ExecutableName.String(p.Executable)}
+	rank, rankErr := strconv.ParseUint(fields["rank"], 10, 31)
+	if size, err := strconv.ParseUint(fields["world_size"], 10, 31); err == nil && rankErr == nil && rank < size {
+		p.Attributes = append(p.Attributes, attr.Rank.Int64(int64(rank)), attr.WorldSize.Int64(int64(size)))
+	}
 	p.addAttributes(fields["OTEL_RESOURCE_ATTRIBUTES"])
 	if name := fields["OTEL_SERVICE_NAME"]; name != "" {
 		p.Attributes = append(p.Attributes, attribute.String("service.name", name))

@@ -92,3 +92,27 @@ func (r *greetingReader) Read(p []byte) (int, error) {
 	}
 	return max(n, 0), err
 }
+
+func peerUID(conn *net.UnixConn) (uid int, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var peer *unix.Ucred
+	if controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); controlErr != nil || err != nil {
+		return 0, errors.Join(controlErr, err)
+	}
+	return int(peer.Uid), nil
+}
+
+func writeIfRoom(conn *net.UnixConn, data []byte) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.Send(int(fd), data, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
+	}
+}
+
+// IsOurs reports whether this user owns the file at a path, without following a link there.
+func IsOurs(path string) bool {
+	var stat syscall.Stat_t
+	return syscall.Lstat(path, &stat) == nil && int(stat.Uid) == os.Geteuid()
+}

@@ -69,14 +69,24 @@ func Load(library string) (Info, error) {
 	loading.Lock()
 	defer loading.Unlock()
 	info, err := load(library)
+	loaded.Store(&info)
 	if err != nil {
 		return info, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return info, nil
 }
 
+// Loaded describes the libraries that Load or Open has found so far. It never waits.
+func Loaded() Info {
+	if info := loaded.Load(); info != nil {
+		return *info
+	}
+	return Info{}
+}
+
 var (
 	loading sync.Mutex
+	loaded  atomic.Pointer[Info]
 	current atomic.Pointer[Session] // from the start of Open to the end of Close
 	on      atomic.Bool
 )

@@ -228,7 +228,8 @@ bool og_resume(struct og_error *error) {
 }
 
 static void begin_round(int64_t settled, bool forced) {
-	if (og_round_begin(settled, (graphs_untrusted ? OG_GRAPHS_UNTRUSTED : 0) | (forced ? OG_FORCED_FLUSH : 0))) og_takeover_suspect();
+	unsigned flags = (graphs_untrusted ? OG_GRAPHS_UNTRUSTED : 0) | (forced ? OG_FORCED_FLUSH : 0) | (mode() == OG_PAUSED ? OG_IS_PAUSED : 0);
+	if (og_round_begin(settled, flags)) og_takeover_suspect();
 	if (og_clock_is_replaced()) og_takeover_declare();
 }
 

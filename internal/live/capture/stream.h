@@ -60,10 +60,11 @@ struct og_hello_frame {
 	uint32_t version, pid, driver, cupti, session, unused;
 };
 
-// What a round's clock frame says of its records.
+// What a round's clock frame says of it.
 enum {
 	OG_GRAPHS_UNTRUSTED = 1, // A graph's operations may carry another launch's id.
 	OG_FORCED_FLUSH = 2,     // An operation with no end had not finished.
+	OG_IS_PAUSED = 4,
 };
 
 // One reading of CUPTI's clock between two each of CLOCK_REALTIME and of

@@ -26,6 +26,14 @@ func main() {
 	}
 	gpu.Synchronize() // starts CUDA
 
+	if err := tracer.Pause(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	gpu.Kernel("paused", time.Microsecond)
+	if err := tracer.Resume(context.Background()); err != nil || tracer.SetDetail(otelgpu.DetailAll) == nil {
+		log.Fatalf("Resume returned %v, or SetDetail pretended to work", err)
+	}
+
 	var requests sync.WaitGroup
 	for n := range byte(8) {
 		ctx := trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(trace.SpanContextConfig{

@@ -59,6 +59,9 @@ func (d *Decoder) Hello() (Hello, bool) { return d.hello, d.greeted }
 // stops. That round alone has a watermark with no margin.
 func (d *Decoder) Ended() bool { return d.ended }
 
+// Paused reports whether capture was paused at the latest round.
+func (d *Decoder) Paused() bool { return d.roundFlags&paused != 0 }
+
 // Decode appends the events of the whole frames in data to b, sets b's times,
 // and returns how many bytes it used. The rest is the start of a frame, to be
 // passed again with what follows. The Scopes in b last until Decode is given an

@@ -13,7 +13,7 @@ import (
 )
 
 // Version is that of the format that the core writes. Every earlier one is read too, since
-// released libraries and stored streams have them. Version 2 added the flag of a forced flush,
+// released libraries and stored streams have them. Version 2 added the flags of a forced flush and a pause,
 // collectives' payloads, and three losses, two of which have details.
 const Version = 2
 
@@ -58,6 +58,7 @@ var fixedSize = [...]int{
 const (
 	graphsUntrusted = 1
 	forcedFlush     = 2
+	paused          = 4
 )
 
 // A loss indexes lossReasons. The core reports those before badTimestamps.

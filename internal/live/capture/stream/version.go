@@ -33,6 +33,10 @@ func (v CUPTIVersion) String() string {
 // KnownBad reports whether v can harm the process that it traces.
 func (v CUPTIVersion) KnownBad() bool { return v == 130000 }
 
+// ConfusesGraphsAfterRestart reports whether graph work is left without an owner once tracing
+// has been paused and resumed. With 13.0, tracing is never really turned off.
+func (v CUPTIVersion) ConfusesGraphsAfterRestart() bool { return v != 0 && v < 130101 && !v.KnownBad() }
+
 // Warnings returns what a user of v should know, each with its remedy.
 func (v CUPTIVersion) Warnings() []string {
 	switch {

@@ -26,7 +26,8 @@ static _Atomic int64_t settled; // all work launched before this steady time is 
 static atomic_bool connected;   // in the latest round
 static _Atomic int64_t exit_began;
 static atomic_bool finished;
-static _Atomic enum og_mode wanted_mode = OG_RUNNING, reached_mode = OG_RUNNING;
+static atomic_bool program_wants_pause;
+static _Atomic uint64_t requests, requests_served; // for a change of mode, by the program
 
 // A forked child has the parent's variables, but not its thread.
 static bool is_traced(void) { return traced == getpid(); }
@@ -45,15 +46,15 @@ static void send_round(void) {
 	settled = watermark;
 }
 
-// A change that fails is not tried again, and whoever asked for it sees that it was withdrawn.
+// A change that fails is not tried again until something else is wanted.
 static void change_mode(void) {
+	static bool tried_pause;
 	struct og_error error;
-	enum og_mode wanted = wanted_mode;
-	if (wanted == reached_mode) return;
-	if (!(wanted == OG_PAUSED ? og_pause(&error) : og_resume(&error))) og_say("%s", error.text);
-	struct og_state state = og_state;
-	reached_mode = state.mode;
-	atomic_compare_exchange_strong(&wanted_mode, &wanted, state.mode);
+	uint64_t serving = requests;
+	bool pause = og_link_wants_pause() || program_wants_pause;
+	if (pause != tried_pause && !(pause ? og_pause(&error) : og_resume(&error))) og_say("%s", error.text);
+	tried_pause = pause;
+	requests_served = serving;
 }
 
 static bool may_stop(void) {
@@ -122,7 +123,16 @@ static bool wants_whole_graphs(void) {
 	return false;
 }
 
+static bool is_disabled(void) {
+	const char *value = getenv("OTEL_SDK_DISABLED");
+	return value && !strcasecmp(value, "true");
+}
+
 static void start(void) {
+	if (is_disabled()) {
+		og_early_keep(false);
+		return;
+	}
 	struct og_info info;
 	struct og_error error;
 	struct og_options options = {.driver_is_starting = true, .whole_graphs = wants_whole_graphs()};
@@ -169,11 +179,12 @@ int otelgpu_flush(int timeout_ms) {
 static int ask_for_mode(enum og_mode wanted, int timeout_ms) {
 	if (!is_traced()) return -1;
 	int64_t began = og_steady();
-	wanted_mode = wanted;
+	program_wants_pause = wanted == OG_PAUSED;
+	uint64_t request = ++requests;
 	og_signal_backlog();
-	while (reached_mode != wanted && wanted_mode == wanted && !finished && og_steady() - began < timeout_ms * OG_MILLISECOND)
-		og_sleep_a_millisecond();
-	return reached_mode == wanted && !finished ? 0 : -1;
+	while (requests_served < request && !finished && og_steady() - began < timeout_ms * OG_MILLISECOND) og_sleep_a_millisecond();
+	struct og_state state = og_state;
+	return requests_served >= request && state.mode == wanted ? 0 : -1;
 }
 
 int otelgpu_pause(int timeout_ms) { return ask_for_mode(OG_PAUSED, timeout_ms); }

@@ -23,7 +23,8 @@ int otelgpu_pop(void);
 int otelgpu_flush(int timeout_ms);
 
 // These stop and restart the recording of new work. They return 0, or -1 if time ran
-// out, CUPTI refused, or this process is not being traced.
+// out, CUPTI refused, or this process is not being traced. It records only while neither
+// the program nor the agent has paused it.
 int otelgpu_pause(int timeout_ms);
 int otelgpu_resume(int timeout_ms);
 
@@ -67,6 +68,10 @@ bool og_link_connect(void);
 // Sends the round that the core has prepared, or else counts what is in it.
 // Returns whether it was sent, and moves *watermark up to the round's.
 bool og_link_send_round(int64_t *watermark);
+
+// Reads what the agent has sent, and returns whether its last word was to pause. A new
+// agent's silence means that it was not.
+bool og_link_wants_pause(void);
 
 void og_link_close(void);
 

@@ -5,6 +5,7 @@
 // rest. With no agent, whole rounds are dropped, and the next one is told how much.
 #include "injection.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
@@ -17,6 +18,7 @@
 #include "operation.h"
 
 #define GREETING_MAGIC "otelgpu>"
+#define COMMAND_PAUSE 'p'
 #define STALL_AT_EXIT (2 * OG_SECOND)
 #define SENDING_AT_EXIT (4 * OG_SECOND)
 
@@ -26,6 +28,7 @@ static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static _Atomic int link_fd = -1;
 static _Atomic int64_t exit_began;
 static bool gave_up;
+static bool wants_pause;
 static bool awaits_answer; // to the greeting on this connection
 
 static struct greeting {
@@ -112,18 +115,37 @@ static size_t send_all(const void *data, size_t size) {
 	return sent;
 }
 
-// The answer is one line: empty, or the reason for a refusal.
+// The answer is one line: empty, or the reason for a refusal. Commands may follow it at once.
 static bool is_accepted(void) {
-	char answer[MAX_ANSWER] = "", *end;
-	for (size_t length = 0; !(end = memchr(answer, '\n', length));) {
-		ssize_t n = recv(link_fd, answer + length, sizeof answer - length, 0);
-		if (n > 0)
-			length += (size_t)n;
-		else if (!await(POLLIN, n))
-			return false;
+	char answer[MAX_ANSWER] = "";
+	for (size_t length = 0; length < sizeof answer - 1;) {
+		ssize_t n = recv(link_fd, answer + length, 1, 0);
+		if (n <= 0 && !await(POLLIN, n)) return false;
+		if (n > 0 && answer[length++] == '\n') break;
 	}
-	*end = 0;
+	answer[strcspn(answer, "\n")] = 0;
 	return !*answer || disconnect(answer);
+}
+
+bool og_link_wants_pause(void) {
+	char commands[64];
+	for (ssize_t n; is_connected() && !awaits_answer && (n = recv(link_fd, commands, sizeof commands, 0)) > 0;)
+		wants_pause = commands[n - 1] == COMMAND_PAUSE;
+	return wants_pause;
+}
+
+// Of torchrun, Open MPI, MPICH and Slurm. A launcher that runs under another sets its own, so the inner ones come first.
+static void add_rank(void) {
+	static const char *const variables[][2] = {
+		{"RANK", "WORLD_SIZE"}, {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_NTASKS"},
+	};
+	for (size_t i = 0; i < OG_LENGTH(variables); i++) {
+		const char *rank = getenv(variables[i][0]), *size = getenv(variables[i][1]);
+		if (!rank || !size || !isdigit((unsigned char)*rank) || !isdigit((unsigned char)*size)) continue;
+		add_number("rank", strtoull(rank, NULL, 10));
+		add_number("world_size", strtoull(size, NULL, 10));
+		return;
+	}
 }
 
 static bool is_trusted(int fd) {
@@ -169,7 +191,7 @@ static bool greet(void) {
 }
 
 bool og_link_init(const char *failure) {
-	// No other variable leaves the process.
+	// No other text of a variable leaves the process.
 	static const char *const variables[] = {"OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "TRACEPARENT", "TRACESTATE"};
 	_Static_assert((OG_LENGTH(variables) + 3) * (MAX_VALUE + 64) < MAX_GREETING, "every field must fit");
 
@@ -183,6 +205,7 @@ bool og_link_init(const char *failure) {
 	greeting.version = OG_STREAM_VERSION;
 	add_number("pid", (uint64_t)getpid());
 	add_executable();
+	add_rank();
 	for (size_t i = 0; i < OG_LENGTH(variables); i++) add_field(variables[i], getenv(variables[i]));
 	capture_failure = add_field("failure", failure);
 	fixed_length = greeting.length;
@@ -196,6 +219,7 @@ bool og_link_connect(void) {
 	awaits_answer = false;
 	if (!is_accepted()) return false;
 	dropped = 0;
+	wants_pause = false;
 	return true;
 }
 
