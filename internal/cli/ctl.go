@@ -22,6 +22,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/control"
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
+	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 const ctlTimeout = time.Minute
@@ -48,7 +49,7 @@ command's own user and root may control it.`,
 	}
 	cmd.PersistentFlags().StringVar(&c.socket, "socket", "", "the `PATH` of the socket (default $"+injection.SocketVariable+")")
 	detail := c.newChangeCommand("detail LEVEL", "Change how much of the work gets spans: auto, all or summary")
-	detail.Args, detail.ValidArgs = cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs), []string{"auto", "all", "summary"}
+	detail.Args, detail.ValidArgs = oneLevel, []string{"auto", "all", "summary"}
 	cmd.AddCommand(
 		c.newStatusCommand(),
 		c.newChangeCommand("pause", "Turn CUPTI off in every traced process, and in those that start later"),
@@ -57,6 +58,13 @@ command's own user and root may control it.`,
 		c.newSnapshotCommand(),
 	)
 	return cmd
+}
+
+func oneLevel(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return errors.New("name one level: auto, all or summary")
+	}
+	return new(spanmap.Detail).UnmarshalText([]byte(args[0]))
 }
 
 func (c *ctlClient) newStatusCommand() *cobra.Command {
@@ -110,9 +118,13 @@ func (c *ctlClient) newSnapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "snapshot", Short: "Write the last seconds of all GPU work, sampled or not, to a file", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			i := slices.IndexFunc(files, func(name string) bool { return name != "" })
-			if i < 0 || last <= 0 {
-				return usagef("snapshot needs one of --html, --json and --chrome, and --last must be more than 0")
+			isNamed := func(name string) bool { return name != "" }
+			i := slices.IndexFunc(files, isNamed)
+			if i < 0 || slices.ContainsFunc(files[i+1:], isNamed) {
+				return usagef("snapshot needs exactly one of --html, --json and --chrome")
+			}
+			if last <= 0 {
+				return usagef("--last must be more than 0")
 			}
 			err := atomicfile.Write(files[i], func(w io.Writer) error {
 				return c.ask(cmd.Context(), http.MethodGet, "snapshot", url.Values{"format": {formats[i]}, "last": {last.String()}}, w)
@@ -127,7 +139,6 @@ func (c *ctlClient) newSnapshotCommand() *cobra.Command {
 	cmd.Flags().StringVar(&files[1], "json", "", "write the report to `FILE` as JSON (- is standard output)")
 	cmd.Flags().StringVar(&files[2], "chrome", "", "write a Chrome trace to `FILE`, for Perfetto")
 	cmd.Flags().DurationVar(&last, "last", control.DefaultSnapshotLength, "reach back this `DURATION` from the latest work, if that much is kept")
-	cmd.MarkFlagsMutuallyExclusive(formats...)
 	return cmd
 }
 
