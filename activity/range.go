@@ -63,6 +63,10 @@ type Scope struct {
 	// and also owns what other threads launch while it is open.
 	Step bool
 
+	// Lost says that the source lost what the scope said, or a part of it. Spans that add
+	// up batches from around that time then say that they may lack some.
+	Lost bool
+
 	// Resource is the service to which the spans belong. Nil means that of the
 	// latest scope that had one.
 	Resource *resource.Resource

@@ -68,7 +68,7 @@ func matches(pattern, text string) (found []string) {
 }
 
 func TestReferenceListsWhatTheCodeHas(t *testing.T) {
-	reference := read(t, "reference.md")
+	reference := strings.ReplaceAll(read(t, "reference.md"), ".KEY`", ".`") // The code has the prefix alone.
 	const name = `((?:gpu|hw|thread|process|otelgpu)\.[a-z_.]+)`
 	for what, c := range map[string]struct{ code, page []string }{
 		"attribute or metric": {matches(`"`+name+`"`, read(t, "../internal/schema/attr/attr.go")), matches("`"+name+"`", reference)},

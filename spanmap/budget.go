@@ -47,8 +47,8 @@ func attributeBytes(attributes []attribute.KeyValue) (bytes int) {
 
 // A traceLedger records what this process has added to one trace.
 type traceLedger struct {
-	spent  int
-	rollup *rollup // what waits to be added, if anything
+	spent   int
+	rollups int // of scopes, that wait to be added
 }
 
 // A budget holds DetailAuto to the trace limit and the rate limit.
@@ -90,9 +90,15 @@ func (b *budget) ledgerOf(id trace.TraceID) *traceLedger {
 // allowance returns what the next scope may spend: half of what its trace has
 // left, short of a reserve for roll-ups.
 func (b *budget) allowance(l *traceLedger) int {
-	reserve := max(b.traceLimit/20, 2+correlate.OpKinds+1) * spanCost
-	left := b.traceLimit*spanCost - l.spent
+	reserve := max(b.traceLimit/20*spanCost, min((alwaysAllowedParents+1)*rollupCost, b.traceLimit/2*spanCost))
+	left := b.traceLimit*spanCost - l.spent - max(l.rollups-alwaysAllowedParents, 0)*rollupCost
 	return min(left/2, left-reserve)
+}
+
+// canAffordRollup reports whether a trace has room for the roll-up of one more span, and
+// after that for one that has the rest.
+func (b *budget) canAffordRollup(l *traceLedger) bool {
+	return l.rollups < alwaysAllowedParents || l.spent+(l.rollups+2)*rollupCost <= b.traceLimit*spanCost
 }
 
 func (b *budget) isRateLimited() bool { return b.progress.Live && b.rateLimit > 0 }
@@ -132,9 +138,6 @@ func (b *budget) decide(detail Detail, l *traceLedger, minimum int) decision {
 		b.charged = *b.emitted // These levels have no limits, and leave no debt for a later one.
 		return show
 	case l.spent > 0 && (minimum > b.allowance(l) || b.spansLeft() <= 0):
-		if l.rollup == nil && b.isOverdrawn() {
-			return drop
-		}
 		return rollUp
 	case b.isOverdrawn():
 		return drop

@@ -31,6 +31,13 @@ func (k *spanSink) Settled(progress correlate.Progress, finished []*correlate.Sc
 			for _, summary := range s.Summaries {
 				k.stateOf(s).content.Merge(summary.Times())
 			}
+			if s.Kind == correlate.Batch {
+				merged := k.mergeUnlessKept(s)
+				if k.addShares(s); merged {
+					k.releaseDetail(s)
+					continue
+				}
+			}
 			reserved += k.minimumSpans(s)
 			k.finishing = append(k.finishing, s)
 		}
@@ -44,6 +51,7 @@ func (k *spanSink) Settled(progress correlate.Progress, finished []*correlate.Sc
 	}
 	k.finishing = bounded.Emptied(k.finishing)
 	k.rollups.writeDue(progress.Now)
+	k.shareRollups.writeDue(progress.Now)
 	k.trees.trim(progress.Now)
 }
 
@@ -52,15 +60,26 @@ func (k *spanSink) drop(s *correlate.Scope, reason anomaly.Reason) {
 	k.anomalies.Add(reason, s.Operations())
 }
 
-func (k *spanSink) finish(s *correlate.Scope, reserved int) {
-	if k.emitScope(s, reserved) == drop {
-		k.drop(s, anomaly.RateLimited)
-	} else {
-		k.outcomes.represented += s.Operations()
-		if s.Kind == correlate.Batch {
-			k.emitShares(s)
-		}
+// represent counts operations whose spans have been written.
+func (k *spanSink) represent(kind correlate.ScopeKind, ops uint64) {
+	k.outcomes.represented += ops
+	if kind == correlate.Batch {
+		k.shareRollups.batchOps += ops
 	}
+}
+
+func (k *spanSink) finish(s *correlate.Scope, reserved int) {
+	switch k.emitScope(s, reserved) {
+	case show:
+		k.represent(s.Kind, s.Operations())
+	case drop:
+		k.drop(s, anomaly.RateLimited)
+	case rollUp: // They count when the roll-up is written.
+	}
+	k.releaseDetail(s)
+}
+
+func (k *spanSink) releaseDetail(s *correlate.Scope) {
 	state := k.stateOf(s)
 	if state.tree != nil {
 		k.trees.put(state.tree)
@@ -109,11 +128,14 @@ func (k *spanSink) emitScope(s *correlate.Scope, reserved int) decision {
 	case rollUp:
 		state.folded = true
 		k.dropMarks(state)
-		k.rollUpScope(s, ledger)
+		return k.rollUpScope(s, ledger)
 	case drop:
 		state.folded = true
 	case show:
 		allowance := k.budget.allowance(ledger) - fixed
+		if state.maxSpans > 0 {
+			allowance = min(allowance, state.maxSpans*spanCost)
+		}
 		if state.detail == DetailAuto && state.marks.bytes > allowance-treeMinimum {
 			k.dropMarks(state)
 		}
@@ -122,7 +144,7 @@ func (k *spanSink) emitScope(s *correlate.Scope, reserved int) decision {
 			byRate := min(max(k.budget.spansLeft()-reserved-minimum, 0), k.budget.traceLimit)*spanCost + treeMinimum
 			ledger.spent += k.writeTree(s, max(min(allowance-state.marks.bytes, byRate), treeMinimum))
 		}
-		k.writeRangeAndSummaries(s)
+		k.writeRangeAndSummaries(s, ledger)
 	}
 	return decided
 }
@@ -147,7 +169,7 @@ func (k *spanSink) writeTree(s *correlate.Scope, budget int) (cost int) {
 
 // writeRangeAndSummaries writes a scope's own range and its summaries. The first of
 // these takes the marks that have found no other place.
-func (k *spanSink) writeRangeAndSummaries(s *correlate.Scope) {
+func (k *spanSink) writeRangeAndSummaries(s *correlate.Scope, ledger *traceLedger) {
 	w, state, origin := k.writer, k.stateOf(s), k.originState(s)
 	marks := state.marks.takeAll()
 	switch {
@@ -175,21 +197,46 @@ func (k *spanSink) writeRangeAndSummaries(s *correlate.Scope) {
 				parent = s.Parent
 			}
 		}
-		w.buildSummary(&s.Destination, id, parent, s.Kind, summary, cpuWait)
+		parts := w.buildSummary(&s.Destination, id, parent, s.Kind, summary, cpuWait)
 		w.span.Attributes = spanattr.SummaryScope(w.span.Attributes, name, len(s.Members), s.Range.Attributes, s.IsLate() || summary.Late)
+		w.addLabels(s.Account)
+		w.add(attr.Explanation.String(explainSummary(&parts, s, summary)))
+		id = w.span.SpanID
 		w.writeWith(marks)
 		marks, cpuWait = nil, 0
+		ledger.spent += w.takeTextBytes()
+		if s.Kind == correlate.Request {
+			k.writeWaitBar(state.detail, ledger, &s.Destination, id, summary.Times(), &parts)
+		}
 	}
 }
 
-// rollUpScope adds a scope to the roll-up of its trace.
-func (k *spanSink) rollUpScope(s *correlate.Scope, ledger *traceLedger) {
+// rollUpScope adds a scope to the roll-up of the span under which it hangs, unless that
+// would take more spans than the rate limit allows.
+func (k *spanSink) rollUpScope(s *correlate.Scope, ledger *traceLedger) decision {
 	if len(s.Summaries) == 0 {
-		return
+		return rollUp
 	}
 	parent := s.Parent
 	if k.originState(s).rangeWritten {
 		parent = s.Root
 	}
-	k.rollups.of(ledger, &s.Destination, k.budget.progress.Now).addScope(s, parent, k.stateOf(s).tree)
+	if !k.rollups.has(ledger, parent) && !k.budget.canAffordRollup(ledger) {
+		parent = trace.SpanID{} // Under any span, this work would seem to be that span's.
+	}
+	if !k.rollups.has(ledger, parent) && k.budget.isOverdrawn() {
+		return drop
+	}
+	k.rollups.addScope(k.rollups.under(ledger, parent, &s.Destination, k.budget.progress.Now), s, k.stateOf(s).tree)
+	return rollUp
+}
+
+// writeShareRollup writes a roll-up of some shares, unless even that is past the rate limit.
+func (k *spanSink) writeShareRollup(s *share, shares uint64) {
+	ledger := k.budget.ledgerOf(s.TraceID)
+	if k.budget.decide(s.detail, ledger, spanCost) != show && k.budget.isOverdrawn() {
+		k.anomalies.Add(anomaly.SharesDropped, shares)
+		return
+	}
+	k.writeShare(s, ledger)
 }

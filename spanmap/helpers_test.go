@@ -310,7 +310,16 @@ func validate(all spans, stats Stats, detail Detail) (faults []string) {
 			faultf("a summary of %d ns has parts that do not add up: %v", s.End-s.Start, s.Attributes)
 		}
 	}
-	if stats.Pending != 0 || stats.Seen != stats.Represented+stats.Unsampled+stats.Dropped || stats.Spans != uint64(len(all)) {
+	for _, s := range all.ofType(attr.TypeShare) {
+		busy, blocked, idle := number(s, attr.BatchBusy), number(s, attr.BatchBlocked), number(s, attr.BatchIdle)
+		if min(blocked, idle) < 0 || busy+blocked+idle != max(s.End-s.Start, busy) || number(s, attr.BatchStalled)+number(s, attr.BatchShare) > busy {
+			faultf("a share of %d ns has parts that do not add up: %v", s.End-s.Start, s.Attributes)
+		}
+		if step := s.Links[0].SpanContext; requestOf(step.SpanID()) == 0 && traceOf[step.SpanID()] != step.TraceID() && stats.Dropped == 0 {
+			faultf("%s links to a batch that does not exist", s.Name)
+		}
+	}
+	if stats.Pending != 0 || stats.PendingShares != 0 || stats.PendingShareTime != 0 || stats.Seen != stats.Represented+stats.Unsampled+stats.Dropped || stats.Spans != uint64(len(all)) {
 		faultf("the counts do not add up for %d spans: %+v", len(all), stats)
 	}
 	if counted := all.sum(attr.SummaryOpCount); counted != int64(stats.Represented) {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"time"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 
@@ -30,7 +31,12 @@ type Stats struct {
 	Represented uint64 // in a span of their own, a folded span or a summary
 	Unsampled   uint64
 	Dropped     uint64
-	Pending     uint64
+	Pending     uint64 // not yet settled, or with time in a span that waits for more
+
+	// PendingShares counts the shares, one for each member of each batch, in roll-ups
+	// that have not been emitted yet. PendingShareTime is their GPU time.
+	PendingShares    uint64
+	PendingShareTime time.Duration
 
 	// Spans is how many spans have been emitted.
 	Spans uint64
@@ -91,7 +97,7 @@ func (m *Mapper) SetDetail(detail Detail) {
 }
 
 // Flush emits what only waits for more of its kind: the open window, once its
-// work is settled, and the rolling summaries of traces that are over budget.
+// work is settled, and all roll-ups.
 func (m *Mapper) Flush() {
 	m.correlator.Flush()
 	m.flushSinks()
@@ -106,6 +112,7 @@ func (m *Mapper) Close() {
 
 func (m *Mapper) flushSinks() {
 	m.spans.rollups.flush()
+	m.spans.shareRollups.flush()
 	if m.metrics != nil {
 		m.metrics.publish()
 	}
@@ -114,13 +121,18 @@ func (m *Mapper) flushSinks() {
 // Stats returns the account so far.
 func (m *Mapper) Stats() Stats {
 	counts, outcomes := m.correlator.Counts(), m.spans.outcomes
+	shares := &m.spans.shareRollups
 	stats := Stats{
 		Seen:        counts.Seen,
-		Represented: outcomes.represented,
+		Represented: outcomes.represented - shares.heldOps(),
 		Unsampled:   outcomes.unsampled,
 		Dropped:     counts.Lost + outcomes.dropped,
-		Pending:     counts.Pending,
-		Anomalies:   maps.Clone(m.anomalies),
+		Pending:     counts.Pending + m.spans.rollups.pendingOps + shares.heldOps(),
+
+		PendingShares:    shares.pendingShares,
+		PendingShareTime: time.Duration(shares.pendingTime),
+
+		Anomalies: maps.Clone(m.anomalies),
 	}
 	if m.emits {
 		stats.Spans = m.spans.writer.emitted

@@ -28,18 +28,21 @@ const (
 type metricSink struct {
 	opCount, opTime, copySize, allocated, freed, scopeTime metric.Int64Counter
 	scopeDuration, scopeBlocked, launchDelay               metric.Float64Histogram
+	usageTime, busyTime                                    metric.Float64Counter
 
-	devices   []*deviceMetrics // by device index; nil for one with no work
-	quota     seriesQuota
-	launches  uint64
-	now       int64
-	published int64
+	devices     []*deviceMetrics // by device index; nil for one with no work
+	quota       seriesQuota
+	usageSeries int
+	launches    uint64
+	now         int64
+	published   int64
 }
 
 // deviceMetrics holds what has gathered for one device since it was last published.
 type deviceMetrics struct {
 	device *correlate.Device
 	ops    *opSeriesSet
+	usage  *usageSeriesSet
 
 	allocated, freed    int64
 	busy, blocked, idle int64
@@ -63,6 +66,11 @@ func newMetricSink(provider metric.MeterProvider) *metricSink {
 		errs = append(errs, err)
 		return c
 	}
+	timeCounter := func(name, description string) metric.Float64Counter {
+		c, err := meter.Float64Counter(name, metric.WithUnit("s"), metric.WithDescription(description))
+		errs = append(errs, err)
+		return c
+	}
 	histogram := func(name, description string) metric.Float64Histogram {
 		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
 			metric.WithExplicitBucketBoundaries(1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, .01, .03, .1, .3, 1, 3, 10))
@@ -79,6 +87,8 @@ func newMetricSink(provider metric.MeterProvider) *metricSink {
 		scopeDuration: histogram(attr.MetricScopeDuration, "Time from a scope's first launch to the end of its last operation."),
 		scopeBlocked:  histogram(attr.MetricScopeBlocked, "Time that a scope waited while another trace's work ran."),
 		launchDelay:   histogram(attr.MetricLaunchDelay, "Time from a launch to the start of its operation, sampled."),
+		usageTime:     timeCounter(attr.MetricUsageTime, "A device's busy time, by whose work it was."),
+		busyTime:      timeCounter(attr.MetricBusyTime, "Time for which the process kept a device busy."),
 		published:     math.MinInt64,
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -93,7 +103,7 @@ func (m *metricSink) of(device *correlate.Device) *deviceMetrics {
 		m.devices = append(m.devices, nil)
 	}
 	if m.devices[device.Index] == nil {
-		m.devices[device.Index] = &deviceMetrics{device: device, ops: newOpSeriesSet(&m.quota)}
+		m.devices[device.Index] = &deviceMetrics{device: device, ops: newOpSeriesSet(&m.quota), usage: newUsageSeriesSet(&m.usageSeries)}
 	}
 	return m.devices[device.Index]
 }
@@ -122,7 +132,7 @@ func (m *metricSink) Operation(op *correlate.Operation) {
 	}
 	if m.launches%delaySampling == 0 {
 		d.refresh()
-		m.launchDelay.Record(exemplarContext(op.Owner.Scope), seconds(max(op.Start-op.Launch.Start, 0)), d.recordOptions...)
+		m.launchDelay.Record(exemplarContext(op.Owner.Scope, false), seconds(max(op.Start-op.Launch.Start, 0)), d.recordOptions...)
 	}
 	m.launches++
 }
@@ -145,8 +155,11 @@ func (m *metricSink) Settled(progress correlate.Progress, finished []*correlate.
 			if summary.Ops == 0 {
 				continue
 			}
-			d, ctx := m.of(summary.Device), exemplarContext(s)
+			d, ctx := m.of(summary.Device), exemplarContext(s, true)
 			d.refresh()
+			for _, usage := range summary.Usage {
+				d.usage.add(usage)
+			}
 			d.busy += summary.Busy
 			d.blocked += summary.Blocked
 			d.idle += summary.Idle()
@@ -161,11 +174,12 @@ func (m *metricSink) Settled(progress correlate.Progress, finished []*correlate.
 }
 
 // exemplarContext lets the SDK attach the scope's trace to a measurement.
-func exemplarContext(s *correlate.Scope) context.Context {
-	if !s.Sampled {
+func exemplarContext(s *correlate.Scope, finished bool) context.Context {
+	// Whether a batch keeps its trace is not known until it has finished.
+	if !s.Sampled || s.Kind == correlate.Batch && s.Standalone && !finished {
 		return context.Background()
 	}
-	return trace.ContextWithSpanContext(context.Background(), s.LinkTarget())
+	return trace.ContextWithSpanContext(context.Background(), linkTo(s))
 }
 
 func seconds(ns int64) float64 { return time.Duration(ns).Seconds() }
@@ -178,6 +192,9 @@ func (m *metricSink) publish() {
 		}
 		d.refresh()
 		d.ops.drain(m.now, func(s *opSeries) { m.publishSeries(ctx, d, s) })
+		if busy := d.usage.drain(func(s *usageSeries) { m.publishUsage(ctx, d, s) }); busy > 0 {
+			m.busyTime.Add(ctx, seconds(busy), d.options...)
+		}
 		if d.allocated > 0 || d.freed > 0 {
 			m.allocated.Add(ctx, d.allocated, d.options...)
 			m.freed.Add(ctx, d.freed, d.options...)
@@ -205,4 +222,11 @@ func (m *metricSink) publishSeries(ctx context.Context, d *deviceMetrics, s *opS
 	if isCopy {
 		m.copySize.Add(ctx, s.bytes, s.copyOptions...)
 	}
+}
+
+func (m *metricSink) publishUsage(ctx context.Context, d *deviceMetrics, s *usageSeries) {
+	if s.description != d.description {
+		s.description, s.options = d.description, d.withAttributes(s.attributes()...)
+	}
+	m.usageTime.Add(ctx, seconds(s.time), s.options...)
 }

@@ -11,35 +11,98 @@ import (
 )
 
 const (
-	// A roll-up is written once nothing was added to it for a while, or when it is old.
+	// A roll-up of scopes is written once nothing was added to it for a while, or when it is old.
 	rollupQuiet  = int64(5 * time.Second)
 	rollupMaxAge = int64(time.Minute)
 	maxRollups   = 1 << 13
+
+	// The most that one costs, on two devices.
+	rollupCost = (2 + correlate.OpKinds) * spanCost
+
+	// So many spans of a trace can have roll-ups at once, even if its budget is spent.
+	alwaysAllowedParents = 4
+
+	totalsLength = int64(time.Second)
 )
 
-// A rollup merges the scopes and shares of a trace that can afford no more spans. It
-// and its ledger point to each other until it is written.
+// A rollup merges scopes that get no spans of their own. Either they hang under one span
+// of a trace that can afford no more, or they are a second's batches that were not kept.
 type rollup struct {
 	correlate.Destination
-	ledger        *traceLedger
+	rollupKey
+	id            trace.SpanID // of the totals of batches, whose first summary is the root of a trace
 	began, latest int64
 
-	parent    trace.SpanID // where the first scope would have hung
 	kind      correlate.ScopeKind
+	account   *correlate.Account // nil unless all its scopes have the same
 	scopes    int64
+	ops       uint64
 	summaries []*correlate.Summary // one for each device
 	cpuWait   int64
 	totals    [correlate.OpKinds]group
-
-	shares share
 }
 
-// addScope merges a scope in. Its tree may be nil.
-func (r *rollup) addScope(s *correlate.Scope, parent trace.SpanID, t *tree) {
+// A rollupKey is zero for the totals of batches.
+type rollupKey struct {
+	ledger *traceLedger
+	parent trace.SpanID
+}
+
+// A rollupSet holds the roll-ups of scopes that wait to be written.
+type rollupSet struct {
+	writer    *writer
+	onWritten func(kind correlate.ScopeKind, ops uint64)
+
+	open       []*rollup // oldest first
+	byKey      map[rollupKey]*rollup
+	pendingOps uint64
+}
+
+func (set *rollupSet) has(l *traceLedger, parent trace.SpanID) bool {
+	return set.byKey[rollupKey{l, parent}] != nil
+}
+
+// under returns the roll-up of the scopes under a span.
+func (set *rollupSet) under(l *traceLedger, parent trace.SpanID, to *correlate.Destination, now int64) *rollup {
+	r := set.byKey[rollupKey{l, parent}]
+	if r == nil {
+		r = set.begin(rollupKey{l, parent}, to, now)
+		l.rollups++
+	}
+	r.latest = now
+	return r
+}
+
+// totalsFor returns the totals into which a batch that ended at some time is merged.
+func (set *rollupSet) totalsFor(s *correlate.Scope, end int64) *rollup {
+	r := set.byKey[rollupKey{}]
+	if r == nil || end-r.began >= totalsLength || r.Resource != s.Resource {
+		to := correlate.Destination{Resource: s.Resource, TraceID: set.writer.ids.NewTrace(), WallOffset: s.WallOffset}
+		r = set.begin(rollupKey{}, &to, end)
+		r.id = set.writer.ids.NewSpan()
+	}
+	return r
+}
+
+func (set *rollupSet) begin(key rollupKey, to *correlate.Destination, now int64) *rollup {
+	if set.byKey == nil {
+		set.byKey = map[rollupKey]*rollup{}
+	}
+	r := &rollup{Destination: *to, rollupKey: key, began: now}
+	set.byKey[key], set.open = r, append(set.open, r)
+	return r
+}
+
+// addScope merges a scope into a roll-up. Its tree may be nil.
+func (set *rollupSet) addScope(r *rollup, s *correlate.Scope, t *tree) {
 	if r.scopes == 0 {
-		r.parent, r.kind = parent, s.Kind
+		r.kind, r.account = s.Kind, s.Account
+	} else if r.account != nil && r.account.Key != s.Account.Key {
+		r.account = nil
 	}
 	r.scopes++
+	r.ops += s.Operations()
+	set.pendingOps += s.Operations()
 	r.cpuWait += s.CPUWait
 	for _, summary := range s.Summaries {
 		i := slices.IndexFunc(r.summaries, func(merged *correlate.Summary) bool { return merged.Device == summary.Device })
@@ -55,28 +118,18 @@ func (r *rollup) addScope(s *correlate.Scope, parent trace.SpanID, t *tree) {
 	}
 }
 
-// A rollupSet holds the roll-ups that wait to be written.
-type rollupSet struct {
-	writer *writer
-	open   []*rollup // oldest first
-}
-
-// of returns the roll-up of a trace, to which the caller adds something.
-func (set *rollupSet) of(l *traceLedger, to *correlate.Destination, now int64) *rollup {
-	if l.rollup == nil {
-		l.rollup = &rollup{Destination: *to, ledger: l, began: now}
-		set.open = append(set.open, l.rollup)
+func (r *rollup) isDue(now int64) bool {
+	if r.ledger == nil {
+		return now-totalsLength >= r.began
 	}
-	l.rollup.latest = now
-	return l.rollup
+	return now-r.latest >= rollupQuiet || now-r.began >= rollupMaxAge
 }
 
 // writeDue writes the roll-ups that have waited long enough, and the oldest if there are too many.
 func (set *rollupSet) writeDue(now int64) {
 	surplus := len(set.open) - maxRollups
 	set.open = slices.DeleteFunc(set.open, func(r *rollup) bool {
-		surplus--
-		if surplus < 0 && now-r.latest < rollupQuiet && now-r.began < rollupMaxAge {
+		if surplus--; surplus < 0 && !r.isDue(now) {
 			return false
 		}
 		set.write(r)
@@ -93,22 +146,34 @@ func (set *rollupSet) flush() {
 
 func (set *rollupSet) write(r *rollup) {
 	w := set.writer
-	before := w.emitted
+	before, id, parent := w.emitted, r.id, r.parent
 	for _, summary := range r.summaries {
-		w.buildSummary(&r.Destination, trace.SpanID{}, r.parent, r.kind, summary, r.cpuWait)
-		w.add(attr.ScopeCount.Int64(r.scopes))
+		parts := w.buildSummary(&r.Destination, id, parent, r.kind, summary, r.cpuWait)
+		w.add(attr.ScopeCount.Int64(r.scopes), attr.Explanation.String(explainMerged(&parts, r.scopes)))
+		if r.account != nil {
+			if r.account.Name != "" {
+				w.add(attr.ScopeName.String(r.account.Name))
+			}
+			w.addLabels(r.account)
+		}
 		w.write()
-		r.cpuWait = 0
+		if r.cpuWait = 0; id.IsValid() {
+			id, parent = trace.SpanID{}, id
+		}
 	}
 	for kind := range r.totals {
 		if r.totals[kind].count > 0 {
-			w.buildGroup(&r.Destination, trace.SpanID{}, r.parent, otherNames[kind], &r.totals[kind])
+			w.buildGroup(&r.Destination, trace.SpanID{}, parent, otherNames[kind], &r.totals[kind])
 			w.write()
 		}
 	}
-	if r.shares.batches > 0 {
-		w.writeShare(&r.Destination, &r.shares)
+	if textBytes := w.takeTextBytes(); r.ledger != nil {
+		r.ledger.spent += int(w.emitted-before)*spanCost + textBytes
+		r.ledger.rollups--
 	}
-	r.ledger.spent += int(w.emitted-before) * spanCost
-	r.ledger.rollup = nil
+	if set.byKey[r.rollupKey] == r {
+		delete(set.byKey, r.rollupKey)
+	}
+	set.pendingOps -= r.ops
+	set.onWritten(r.kind, r.ops)
 }

@@ -21,12 +21,14 @@ type spanSink struct {
 	hideUnowned bool
 	anomalies   anomaly.Counts
 
-	writer   *writer
-	trees    treeSet
-	budget   *budget
-	rollups  rollupSet
-	folder   folder
-	failures failureNames
+	writer       *writer
+	trees        treeSet
+	budget       *budget
+	rollups      rollupSet
+	shareRollups shareRollupSet
+	steps        stepPicker
+	folder       folder
+	failures     failureNames
 
 	outcomes     outcomes
 	item         item // reused for each record
@@ -39,11 +41,13 @@ type outcomes struct{ represented, unsampled, dropped uint64 }
 
 func newSpanSink(c *config, ids *correlate.IDs, anomalies anomaly.Counts, emit func(*Span)) *spanSink {
 	w := newWriter(emit, ids)
-	return &spanSink{
+	k := &spanSink{
 		details: detailHistory{first: c.detail}, hideUnowned: c.hideUnowned, anomalies: anomalies,
-		writer: w, trees: newTreeSet(c.traceLimit), budget: newBudget(c, &w.emitted), rollups: rollupSet{writer: w},
+		writer: w, trees: newTreeSet(c.traceLimit), budget: newBudget(c, &w.emitted), steps: newStepPicker(),
 		failures: newFailureNames(),
 	}
+	k.rollups, k.shareRollups = rollupSet{writer: w, onWritten: k.represent}, shareRollupSet{write: k.writeShareRollup}
+	return k
 }
 
 // A scopeState is what the sink knows about a sampled scope.
@@ -55,10 +59,15 @@ type scopeState struct {
 	marks   markSet
 	content correlate.Interval // of all that will get spans
 
+	failed   bool // one of its calls did
+	maxSpans int  // in its tree, if it may have fewer than its trace allows
+
 	// These are used on an origin alone, and hold for its late scopes too.
 	ledger       traceLedger // of a standalone scope
 	rangeWritten bool
-	folded       bool // its ranges did not all get spans under their own ids
+	folded       bool              // its ranges did not all get spans under their own ids
+	merged       bool              // it is a batch that was not kept
+	totals       trace.SpanContext // in which it counts then
 }
 
 func (k *spanSink) stateOf(s *correlate.Scope) *scopeState {
@@ -120,7 +129,7 @@ func (k *spanSink) Call(c *correlate.Call) {
 	it.Name, it.start, it.end, it.stack = c.Name, c.Start, c.End, c.Owner.Stack
 	it.id, it.parent, it.correlation, it.thread, it.status = c.ID, c.CallerID, c.Correlation, c.Thread, c.Status
 	if failed {
-		it.Name = k.failures.of(c)
+		it.Name, k.stateOf(c.Owner.Scope).failed = k.failures.of(c), true
 	}
 	k.keep(c.Owner, it)
 }

@@ -21,6 +21,9 @@ type writer struct {
 	span    Span
 	buffer  [48]attribute.KeyValue // the span's attributes, unless it has more or has a Common
 	commons *commonCache
+
+	blockerBuffer [32]correlate.Blocker
+	textBytes     int
 }
 
 func newWriter(emit func(*Span), ids *correlate.IDs) *writer {
@@ -121,25 +124,31 @@ func (w *writer) buildScopeRange(s *correlate.Scope, content correlate.Interval)
 	w.span.Essential = true
 }
 
-func (w *writer) buildSummary(to *correlate.Destination, id, parent trace.SpanID, kind correlate.ScopeKind, s *correlate.Summary, cpuWait int64) {
-	var (
-		kernelBuffer  [spanattr.ShownKernels]correlate.KernelTime
-		blockerBuffer [spanattr.ShownBlockers]correlate.Blocker
-	)
+// buildSummary builds all of a summary but its explanation, for which it returns the parts.
+// They are valid until the next span is built.
+func (w *writer) buildSummary(to *correlate.Destination, id, parent trace.SpanID, kind correlate.ScopeKind, s *correlate.Summary, cpuWait int64) timeParts {
+	var kernelBuffer [spanattr.ShownKernels]correlate.KernelTime
 	kernels, otherKernels := s.TopKernels(kernelBuffer[:])
-	blockers, otherBlockers := s.TopBlockers(blockerBuffer[:])
+	blockers := s.AppendBlockers(w.blockerBuffer[:0])
 
 	w.build(to, id, parent, "gpu summary", attr.TypeSummary, s.Times())
 	list := spanattr.Summary(w.span.Attributes, kind, &s.Totals, cpuWait)
 	list = spanattr.Device(list, s.Device)
 	list = spanattr.TopKernels(list, kernels, otherKernels)
+	otherBlockers := max(s.Blocked-w.linkBlockers(blockers), 0) // Blockers may run at the same time.
 	w.span.Attributes, w.span.Essential = spanattr.IntIfSet(list, attr.SummaryOtherBlockers, otherBlockers), true
-	if len(blockers) == 0 {
-		return
-	}
-	times := make([]attribute.KeyValue, len(blockers)) // Exporters keep the attributes of links.
-	for i, b := range blockers {
-		times[i] = attr.BlockerTime.Int64(b.Time)
-		w.span.Links = append(w.span.Links, trace.Link{SpanContext: b.Scope.LinkTarget(), Attributes: times[i : i+1 : i+1]})
-	}
+	return timeParts{duration: s.Times().Duration(), busy: s.Busy, blocked: s.Blocked, idle: s.Idle(), blockers: blockers}
+}
+
+func (w *writer) addLabels(account *correlate.Account) {
+	before := len(w.span.Attributes)
+	w.span.Attributes = spanattr.Labels(w.span.Attributes, account)
+	w.textBytes += attributeBytes(w.span.Attributes[before:])
+}
+
+// takeTextBytes returns the size of the labels and the descriptions of blockers that have
+// been written since the last call. A budget cannot know these beforehand.
+func (w *writer) takeTextBytes() (bytes int) {
+	bytes, w.textBytes = w.textBytes, 0
+	return bytes
 }

@@ -44,7 +44,8 @@ type Config struct {
 	// Parent, if valid, is the span under which steps and windows hang.
 	Parent trace.SpanContext
 
-	// Sample, if not nil, decides whether a step or a window is sampled. It is not asked
+	// Sample, if not nil, decides whether a step, a window, or a batch that is only
+	// sampled for its members with no trace, is sampled. It is not asked
 	// if Parent is valid and unsampled.
 	Sample func(id trace.TraceID, name string) bool
 
@@ -99,6 +100,7 @@ type Correlator struct {
 	joiner    joiner
 	nester    *nester
 	sweeper   sweeper
+	splitter  *splitter
 
 	records reusedRecords
 	counts  Counts
@@ -118,6 +120,7 @@ func New(config Config, sinks ...Sink) *Correlator {
 	c.scopes = newScopeSet(&c.config, c.clock)
 	c.nester = newNester(&c.config, c.clock, c.names, c.scopes, sinks)
 	c.sweeper = newSweeper(c.scopes.release)
+	c.splitter = newSplitter(c.scopes.participants, &c.sweeper)
 	return c
 }
 
@@ -201,6 +204,10 @@ func (c *Correlator) countLoss(loss activity.Loss) {
 		c.counts.Lost += loss.Count
 	}
 	c.config.Anomalies.Add(reason, loss.Count)
+	if loss.Count > 0 && (reason == anomaly.CUPTIDropped || reason == anomaly.CaptureOverflow) {
+		// All that is known of these records is that their time has not been settled.
+		c.scopes.participants.lossesUntil = c.clock.latest
+	}
 }
 
 // Backlog returns how many events wait to be replayed or swept.
@@ -248,12 +255,15 @@ func (c *Correlator) step(until int64) {
 	c.nester.advance(until)
 	c.sweeper.sweep(min(until-skew, firstUnplaced))
 	c.finishScopes()
+	c.sweeper.forgetOldTurns()
 	c.joiner.recent.expire(c.clock.now)
 	if until-c.trimmed >= trimPeriod {
 		c.trimmed = until
 		c.joiner.trim()
 		c.nester.trim()
 		c.summaries.pool.Trim()
+		c.splitter.waits.Trim()
+		c.scopes.participants.trim(until)
 	}
 }
 
@@ -287,10 +297,12 @@ func (c *Correlator) finishScopes() {
 		c.summaries.mergeLate(s)
 		c.counts.Pending -= s.Operations()
 	}
+	c.splitter.split(finished)
 	for _, sink := range c.sinks {
 		sink.Settled(Progress{Now: c.clock.now, Settled: c.clock.settled, Swept: c.sweeper.swept, Live: c.clock.live}, finished)
 	}
 	for _, s := range finished {
+		s.topKernel = s.TopKernel()
 		c.summaries.recycle(s.Summaries...)
 		c.scopes.retire(s)
 	}

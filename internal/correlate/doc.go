@@ -13,5 +13,8 @@
 //  3. The sweeper replays operations in device order, which splits each scope's time
 //     into busy, blocked and idle (sweep.go).
 //
+// When a scope has finished, the splitter divides its time among accounts and among the
+// members of a batch (shares.go).
+//
 // The results go to each [Sink] as typed records (records.go).
 package correlate

@@ -24,7 +24,8 @@ func (g *IDs) NewSpan() (id trace.SpanID) {
 	return id
 }
 
-func (g *IDs) newTrace() (id trace.TraceID) {
+// NewTrace returns the next trace id.
+func (g *IDs) NewTrace() (id trace.TraceID) {
 	binary.BigEndian.PutUint64(id[:], splitMix(&g.traceHigh))
 	binary.BigEndian.PutUint64(id[8:], splitMix(&g.traceLow))
 	return id

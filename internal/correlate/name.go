@@ -60,7 +60,8 @@ type Name struct {
 
 	waits, launchesGraph, mayLaunch bool // what a call's name says that it does
 
-	pending pendingKernelTime
+	pending     pendingKernelTime
+	accountName string // of a scope, once it has been worked out
 }
 
 var lastSerial atomic.Uint32

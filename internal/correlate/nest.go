@@ -113,6 +113,9 @@ func (n *nester) findOwner(threadID, at int64, claim uint64, o *Owner) {
 	case claim != 0 && n.claimable.Get(claim) != nil:
 		*o = n.claimable.Get(claim).rootOwner(ByID)
 	case claim != 0 || !known:
+		if claim != 0 {
+			n.scopes.participants.losses++ // The scope that made the claim never arrived.
+		}
 		*o = n.scopes.unowned()
 		return
 	default:

@@ -128,7 +128,7 @@ func (c *Correlator) placeOp(op *activity.Op, l *launch, callID trace.SpanID, is
 
 	summary := c.summaries.of(owner.Scope, r.Device, behindSweep, c.sweeper.sweeps)
 	summary.addOp(r, launched)
-	if op.Kind == activity.Kernel && owner.Scope.Sampled {
+	if op.Kind == activity.Kernel {
 		c.summaries.addKernelTime(summary, r.Name, r.Duration())
 	}
 	c.sweeper.schedule(summary, op, queued)

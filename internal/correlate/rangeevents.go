@@ -11,6 +11,8 @@ type rangeEvent struct {
 	activity.RangeEvent
 	name  *Name  // nil for a scope with no name
 	opens *Scope // nil for an event that opens none
+
+	mayBeClaimed bool // as for a frame
 }
 
 func (e *rangeEvent) members() int {
@@ -50,8 +52,11 @@ func (n *nester) add(a *activity.RangeEvent) {
 func (n *nester) parsePush(e *rangeEvent, a *activity.RangeEvent) {
 	parsed := n.parser.Parse(a.Name)
 	n.config.Anomalies.Add(anomaly.BadContext, uint64(parsed.Malformed))
+	n.config.Anomalies.Add(anomaly.MembersLeftOut, uint64(parsed.LeftOut))
+	e.mayBeClaimed = parsed.MentionsContext
 	switch {
 	case parsed.IsScope:
+		parsed.Scope.Lost = a.Scope != nil && a.Scope.Lost
 		e.opens = n.scopes.create(parsed.Scope)
 	case a.Scope != nil:
 		e.opens = n.scopes.create(*a.Scope)

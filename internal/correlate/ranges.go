@@ -22,11 +22,15 @@ type frame struct {
 	record Range  // of its current segment, as far as that is known
 	opens  *Scope // if it is a scope
 
+	// Libraries that write version 1 of the stream claim work for a range that has
+	// "traceparent=" anywhere in its name, even if that makes no scope.
+	mayBeClaimed bool
+
 	outside, inside Owner
 }
 
 func (e *rangeEvent) frame() frame {
-	return frame{id: e.ID, since: e.Time, opens: e.opens, record: Range{Name: e.name, Thread: e.Thread, Attributes: e.Attributes}}
+	return frame{id: e.ID, since: e.Time, opens: e.opens, mayBeClaimed: e.mayBeClaimed, record: Range{Name: e.name, Thread: e.Thread, Attributes: e.Attributes}}
 }
 
 // below returns the owner of what a thread begins on top of its first depth frames.
@@ -89,9 +93,15 @@ func (n *nester) remove(th *thread, i int, at int64) {
 func (n *nester) enter(th *thread, depth int, at int64) {
 	f := &th.stack[depth]
 	f.record.Start = at
+	if f.opens != nil && f.opens.spec.Lost {
+		n.scopes.participants.losses++
+	}
 	switch s := f.opens; {
 	case s == nil:
 		n.enterRange(f, n.below(th, depth))
+		if f.mayBeClaimed && f.inside.Scope.Kind != Window {
+			n.claimable.Put(f.id, f.inside.Scope)
+		}
 		return
 	case s.hasOwner():
 		n.enterScope(f, s)

@@ -11,7 +11,8 @@ import (
 // A Sink consumes a correlator's records, those of unsampled scopes too.
 //
 // Records and their Owner are reused, so a sink copies what it keeps and changes
-// nothing. It may keep a *Name, *Stack, *Device or *Scope, and any Attributes.
+// nothing. It may keep a *Name, *Stack, *Device, *Scope, *Account or *Participant,
+// and any Attributes or Blockers.
 // Times are on the source's timeline; the scope's WallOffset makes them Unix time.
 //
 // Records come in host order: an operation right after the call that launched it, and
@@ -24,7 +25,7 @@ type Sink interface {
 	Allocation(*Allocation)
 
 	// Settled ends a step of the correlator, with the scopes that finished in it, if
-	// any. Their Summaries are complete, and are valid until it returns.
+	// any. Their Summaries and Shares are complete, and are valid until it returns.
 	Settled(progress Progress, finished []*Scope)
 }
 

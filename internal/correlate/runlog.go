@@ -40,11 +40,23 @@ type runLog struct {
 
 // A logEntry adds up some consecutive stretches of one tenant.
 type logEntry struct {
-	firstRun
+	tenantRun
+	latest      *Scope // the tenant's scope that ran last, and for how long since another did
+	latestRan   int64
 	tenantIndex int32
 	ran         int64
 	occupied    int64 // time in which anything ran; each stretch counts in one entry only
 	alone       int64 // time in which no other tenant ran
+}
+
+func (e *logEntry) addRun(s *Scope, elapsed int64) {
+	if e.latest != s {
+		e.latest, e.latestRan = s, 0
+	}
+	e.ran += elapsed
+	if e.latestRan += elapsed; e.latestRan > e.scopeRan {
+		e.scope, e.scopeRan = s, e.latestRan
+	}
 }
 
 // A logWindow is the part of a log that one or more stalls of a summary cover.
@@ -86,7 +98,7 @@ func (l *runLog) entryFor(s *Summary, tenantIndex int32, now int64) *logEntry {
 			return &l.entries[i]
 		}
 	}
-	l.entries = append(l.entries, logEntry{firstRun: firstRun{s.scope, now}, tenantIndex: tenantIndex})
+	l.entries = append(l.entries, logEntry{tenantRun: tenantRun{scope: s.scope, at: now}, tenantIndex: tenantIndex})
 	return &l.entries[len(l.entries)-1]
 }
 
@@ -137,7 +149,7 @@ type logReader struct {
 
 // A tenantTotal adds up a tenant's entries in one scan.
 type tenantTotal struct {
-	firstRun
+	tenantRun
 	ran, alone int64
 	scan       int // the rest is zero unless this is the current scan
 }
@@ -175,7 +187,7 @@ func (r *logReader) requestEntries(s *Summary, log *runLog, from, to int) {
 			if e.scope.tenant == s.scope.tenant {
 				s.addBlocked(-e.alone)
 			} else {
-				s.addBlocker(&e.firstRun, e.ran)
+				s.addBlocker(&e.tenantRun, e.ran)
 			}
 		}
 		return
@@ -229,7 +241,7 @@ func (r *logReader) add(e *logEntry) {
 		*total = tenantTotal{scan: r.scan}
 		r.tenants++
 	}
-	total.merge(&e.firstRun)
+	total.merge(&e.tenantRun)
 	total.ran += e.ran
 	total.alone += e.alone
 	r.occupied += e.occupied
@@ -283,7 +295,7 @@ func (r *logReader) charge(log *runLog, h halfWindow) {
 	}
 	for _, index := range blockers {
 		if index != own {
-			s.addBlocker(&r.totals[index].firstRun, r.totals[index].ran)
+			s.addBlocker(&r.totals[index].tenantRun, r.totals[index].ran)
 		}
 	}
 }
@@ -309,7 +321,7 @@ func (s *Summary) addBlocked(elapsed int64) {
 	s.IdleQueued -= elapsed
 }
 
-func (s *Summary) addBlocker(first *firstRun, elapsed int64) {
+func (s *Summary) addBlocker(first *tenantRun, elapsed int64) {
 	if elapsed > 0 {
 		s.blockers.Add(first.scope.tenant, elapsed).merge(first)
 	}

@@ -1,6 +1,7 @@
 package correlate
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -60,8 +61,17 @@ type Identity struct {
 	// or only hangs under Config.Parent.
 	Standalone bool
 
-	// Members are those of a batch. Some time after it has finished they become nil.
-	Members []activity.Member
+	// Account has the scope's own name and labels.
+	Account *Account
+
+	// Members are those that take part in a batch. Some time after it has finished they
+	// become nil, and SampledMembers stays.
+	Members        []activity.Member
+	SampledMembers int
+
+	// ContinuesSeries means that a batch serves a request of an earlier batch. Batches of
+	// one series never count as blocking each other.
+	ContinuesSeries bool
 
 	Parent trace.SpanID // the application's span under which the scope hangs, or zero
 	Root   trace.SpanID // the parent of its content: Range.ID, or else Parent
@@ -70,7 +80,9 @@ type Identity struct {
 	// a window has no times.
 	Range Range
 
-	tenant tenant
+	tenant         tenant
+	membersAccount *Account // of a batch whose members all have the same
+	mainMember     *mainMember
 }
 
 // A Scope is a unit of attribution: a request's stretch on a thread, a batch, a step or
@@ -86,6 +98,9 @@ type Scope struct {
 	// device with operations that came after their time was swept.
 	Summaries []*Summary
 
+	// Shares has one for each of a batch's Members.
+	Shares []Share
+
 	// CPUWait is the time that its calls spent waiting for a device.
 	CPUWait int64
 
@@ -97,6 +112,7 @@ type Scope struct {
 	released  bool
 	finished  bool
 	lateScope *Scope
+	topKernel string // once it has finished
 }
 
 // IsLate reports whether s takes work that was reported after its origin had finished.
@@ -115,12 +131,21 @@ func (s *Scope) Operations() (count uint64) {
 	return count
 }
 
-// LinkTarget returns the span that stands for s in other traces. It is not valid if no
-// backend can have heard of that trace.
-func (s *Scope) LinkTarget() trace.SpanContext {
-	if !s.isLinkable() {
-		return trace.SpanContext{}
+// TopKernel returns the name of the kernel that has taken most of the scope's time on any
+// device so far, if there is one.
+func (s *Scope) TopKernel() string {
+	top := KernelTime{Name: s.topKernel}
+	for _, summary := range s.Summaries {
+		var buffer [1]KernelTime
+		if found, _ := summary.TopKernels(buffer[:]); len(found) > 0 && found[0].Time >= top.Time {
+			top = found[0]
+		}
 	}
+	return top.Name
+}
+
+// LinkTarget returns the span that stands for s in other traces.
+func (s *Scope) LinkTarget() trace.SpanContext {
 	target := trace.SpanContextConfig{TraceID: s.TraceID, SpanID: s.Parent}
 	if s.Standalone {
 		target.SpanID = s.Root
@@ -129,11 +154,10 @@ func (s *Scope) LinkTarget() trace.SpanContext {
 	return trace.NewSpanContext(target)
 }
 
-func (s *Scope) isLinkable() bool { return s.Sampled || !s.Standalone }
-
-// hasOwner reports whether the source named a request, a batch or a step.
+// hasOwner reports whether the source named a request, a batch or a step, or gave labels
+// to which the work can be charged.
 func (s *Scope) hasOwner() bool {
-	return s.spec.Step || s.spec.Parent.IsValid() || len(s.spec.Members) > 0
+	return s.spec.Step || s.spec.Parent.IsValid() || len(s.spec.Members) > 0 || len(s.spec.Labels) > 0
 }
 
 // workArrived returns the time before which the host had nothing of this scope to launch.
@@ -159,7 +183,7 @@ func IsSampled(sc trace.SpanContext) bool { return sc.IsValid() && sc.IsSampled(
 
 // A tenant says whose work something is when scopes compete for a device: only another
 // tenant can block a scope. It is a hash of the trace id, except that each standalone
-// scope is a tenant of its own.
+// scope is a tenant of its own, and so is each series of batches.
 type tenant uint64
 
 func tenantOf(id trace.TraceID) tenant {
@@ -174,6 +198,8 @@ type scopeSet struct {
 	clock    *clock
 	resource *resource.Resource // of the latest scope that named one
 
+	participants *participantSet
+
 	window    *Scope // nil until some work has no other owner
 	windowEnd int64
 
@@ -185,7 +211,7 @@ type scopeSet struct {
 }
 
 func newScopeSet(config *Config, clock *clock) *scopeSet {
-	return &scopeSet{config: config, clock: clock, resource: config.Resource}
+	return &scopeSet{config: config, clock: clock, resource: config.Resource, participants: newParticipantSet(newAccounts(config.Anomalies))}
 }
 
 // create allocates scopes a few at a time, so that one costs no allocation of its own.
@@ -207,15 +233,11 @@ func (set *scopeSet) begin(s *Scope, name *Name) {
 	s.Resource, s.WallOffset, s.Began = set.resource, set.clock.wallOffset, set.clock.now
 	s.Serial = lastSerial.Add(1)
 
+	s.Account = set.participants.accounts.ofScope(name, s.spec.Labels)
+
 	switch {
 	case len(s.spec.Members) > 0:
-		s.Kind, s.Members = Batch, s.spec.Members
-		if IsSampled(s.spec.Parent) {
-			s.joinTrace(s.spec.Parent)
-			break
-		}
-		set.makeStandalone(s, trace.SpanContext{}, batchName)
-		s.Sampled = slices.ContainsFunc(s.Members, func(m activity.Member) bool { return IsSampled(m.SpanContext) })
+		set.beginBatch(s)
 	case s.spec.Parent.IsValid():
 		s.Kind = Request
 		s.joinTrace(s.spec.Parent)
@@ -231,7 +253,7 @@ func (set *scopeSet) begin(s *Scope, name *Name) {
 	if name != nil {
 		s.Range.Name = name
 	}
-	if (s.Kind == Step || s.Kind == Window) && s.Sampled && set.config.Sample != nil {
+	if s.Standalone && s.SampledMembers == 0 && s.Sampled && set.config.Sample != nil {
 		s.Sampled = set.config.Sample(s.TraceID, s.Range.Name.Text)
 	}
 	s.Root = s.Parent
@@ -242,9 +264,26 @@ func (set *scopeSet) begin(s *Scope, name *Name) {
 	s.hold()
 }
 
+func (set *scopeSet) beginBatch(s *Scope) {
+	s.Kind = Batch
+	if IsSampled(s.spec.Parent) {
+		s.joinTrace(s.spec.Parent)
+		set.participants.begin(s)
+		return
+	}
+	set.makeStandalone(s, trace.SpanContext{}, batchName)
+	if s.spec.BatchID != "" {
+		sum := sha256.Sum256([]byte(rangename.Clip(s.spec.BatchID, rangename.MaxValueBytes)))
+		s.TraceID = trace.TraceID(sum[:])
+	}
+	set.participants.begin(s)
+	// For a member with no trace, no sampler has yet decided against the batch.
+	s.Sampled = s.SampledMembers > 0 || slices.ContainsFunc(s.Shares, func(share Share) bool { return share.Participant == nil })
+}
+
 // makeStandalone gives s a trace of its own, unless parent is valid.
 func (set *scopeSet) makeStandalone(s *Scope, parent trace.SpanContext, defaultName *Name) {
-	own := set.config.IDs.newTrace()
+	own := set.config.IDs.NewTrace()
 	s.TraceID, s.Sampled = own, true
 	if parent.IsValid() {
 		s.joinTrace(parent)
@@ -272,18 +311,22 @@ func (set *scopeSet) takeFinished() []*Scope {
 // retire leaves a finished scope with no more than its late work needs.
 func (set *scopeSet) retire(s *Scope) {
 	s.finished, s.Summaries = true, bounded.Emptied(s.Summaries)
-	if len(s.Members) == 0 {
+	set.participants.recycle(s)
+	if s.Kind != Batch {
 		return
 	}
 	set.recentBatches = append(set.recentBatches, s)
-	set.recentMembers += len(s.Members)
+	set.recentMembers += s.retainedMembers()
 	for set.recentMembers > MaxRecentMembers {
 		oldest := set.recentBatches[0]
-		set.recentMembers -= len(oldest.Members)
+		set.recentMembers -= oldest.retainedMembers()
 		oldest.Members, oldest.spec.Members = nil, nil
 		set.recentBatches[0], set.recentBatches = nil, set.recentBatches[1:]
 	}
 }
+
+// retainedMembers counts those that were done too. It is never zero, so that batches with none are let go as well.
+func (s *Scope) retainedMembers() int { return max(len(s.Members), len(s.spec.Members), 1) }
 
 // redirectIfFinished moves an owner whose scope has finished to a late scope.
 func (set *scopeSet) redirectIfFinished(o *Owner) {

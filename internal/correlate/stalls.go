@@ -177,7 +177,7 @@ func (t *stallTracker) logRun(log *runLog, s *Summary, from, until int64) {
 	}
 	before, elapsed := len(log.entries), until-from
 	e := log.entryFor(s, t.reader.indexOf(s), from)
-	e.ran += elapsed
+	e.addRun(s.scope, elapsed)
 	switch len(log.stretch) {
 	case 0:
 		e.occupied += elapsed

@@ -24,12 +24,18 @@ type Summary struct {
 	// compared only with each other.
 	Late bool
 
+	// Usage says to which accounts its time is charged. Time in which several scopes ran
+	// is split equally, and a batch's time by weight. So the usage of all summaries,
+	// sampled or not, adds up to the time for which the device was busy.
+	Usage []Usage
+
 	kernels  bounded.Top[unique.Handle[string], struct{}]
-	blockers bounded.Top[tenant, firstRun]
+	blockers bounded.Top[tenant, tenantRun]
 
 	scope *Scope
 	sweep int // for a late summary, the sweep that handles it
 	sweepState
+	occupancyState
 }
 
 // Totals are the figures of a summary. Once its scope has finished, the Busy, Blocked
@@ -55,18 +61,6 @@ type MemoryTotal struct{ Count, Bytes int64 }
 func (t *MemoryTotal) add(other MemoryTotal) {
 	t.Count += other.Count
 	t.Bytes += other.Bytes
-}
-
-// A firstRun is the earliest of a tenant's work among some that is being added up.
-type firstRun struct {
-	scope *Scope
-	at    int64
-}
-
-func (f *firstRun) merge(other *firstRun) {
-	if f.scope == nil || other.at < f.at {
-		*f = *other
-	}
 }
 
 // NewSummary returns an empty summary, into which a sink can merge others.
@@ -124,6 +118,7 @@ func (s *Summary) Merge(other *Summary) {
 	s.allocationTimes.Merge(other.allocationTimes)
 	s.Ops += other.Ops
 	s.Busy += other.Busy
+	s.usage += other.usage
 	s.OpTimes.End = max(s.OpTimes.End, s.OpTimes.Start+s.Busy)
 	s.Blocked = min(s.Blocked+other.Blocked, s.OpTimes.Duration()-s.Busy)
 	s.IdleQueued = min(s.IdleQueued+other.IdleQueued, s.Idle())
@@ -134,7 +129,7 @@ func (s *Summary) Merge(other *Summary) {
 	s.Allocs.add(other.Allocs)
 	s.Frees.add(other.Frees)
 	s.kernels.Merge(&other.kernels, func(_, _ *struct{}) {})
-	s.blockers.Merge(&other.blockers, (*firstRun).merge)
+	s.blockers.Merge(&other.blockers, (*tenantRun).merge)
 }
 
 // A KernelTime is the device time of the kernels of one family.
@@ -144,7 +139,7 @@ type KernelTime struct {
 }
 
 // TopKernels fills buffer, up to its capacity, with the kernels that took most time,
-// most first. It also returns the time of all others. An unsampled scope has none.
+// most first. It also returns the time of all others.
 func (s *Summary) TopKernels(buffer []KernelTime) (top []KernelTime, rest int64) {
 	top = buffer[:0]
 	for _, e := range s.kernels.Entries() {
@@ -157,33 +152,6 @@ func (s *Summary) TopKernels(buffer []KernelTime) (top []KernelTime, rest int64)
 		rest -= k.Time
 	}
 	return top, rest
-}
-
-// A Blocker is another tenant whose work ran while a scope's was waiting.
-type Blocker struct {
-	Scope *Scope // the tenant's first that was in the way
-	Time  int64  // never too high, and exact unless many tenants took turns
-
-	since int64
-}
-
-// TopBlockers fills buffer, up to its capacity, with the blockers that were in the way
-// longest and can be linked to, longest first. It also returns the blocked time that
-// is left when theirs is taken away.
-func (s *Summary) TopBlockers(buffer []Blocker) (top []Blocker, rest int64) {
-	top = buffer[:0]
-	for _, e := range s.blockers.Entries() {
-		if e.Value.scope.isLinkable() {
-			top = insertRanked(top, Blocker{e.Value.scope, e.Weight, e.Value.at}, func(a, b Blocker) bool {
-				return a.Time > b.Time || a.Time == b.Time && a.since < b.since
-			})
-		}
-	}
-	rest = s.Blocked
-	for _, b := range top {
-		rest -= b.Time
-	}
-	return top, max(rest, 0) // Blockers may run at the same time.
 }
 
 // insertRanked inserts v into a sorted list that never outgrows its capacity.
@@ -279,7 +247,7 @@ func (set *summarySet) recycle(summaries ...*Summary) {
 		set.trackedKernels -= len(s.kernels.Entries())
 		s.kernels.Reset()
 		s.blockers.Reset()
-		*s = Summary{kernels: s.kernels, blockers: s.blockers, sweepState: sweepState{queued: s.queued[:0]}}
+		*s = Summary{Usage: bounded.Emptied(s.Usage), kernels: s.kernels, blockers: s.blockers, sweepState: sweepState{queued: s.queued[:0]}}
 		set.pool.Put(s)
 	}
 }

@@ -38,6 +38,9 @@ func (w *sweeper) schedule(s *Summary, op *activity.Op, queued int64) {
 	if op.Kind == activity.Memcpy {
 		needs |= copyLane
 	}
+	if s.Ops == 1 && s.scope.Kind == Batch && !s.Late {
+		d.enqueues.add(run{max(s.OpTimes.Start, w.swept), op.End, s, firstLaunch})
+	}
 	if queued < op.Start {
 		d.enqueues.add(run{queued, op.End, s, needs})
 		needs |= wasQueued
@@ -56,6 +59,17 @@ func (w *sweeper) sweep(until int64) {
 	}
 }
 
+func (w *sweeper) occupancyOf(device *Device) *occupancy {
+	return &w.devices[device.Index].onTime.occupancy
+}
+
+func (w *sweeper) forgetOldTurns() {
+	for _, d := range w.devices {
+		d.onTime.occupancy.forgetOldTurns(w.swept)
+		d.late.occupancy.turns = nil
+	}
+}
+
 // A lane is what an operation needs in order to run: a stream, and a kind of engine.
 // Work is in the way of other work if their lanes share either. It is one word so that
 // a run fits in registers.
@@ -64,6 +78,9 @@ type lane uint64
 const (
 	copyLane  lane = 1 << 32
 	wasQueued lane = 1 << 33 // set on the start of a run that waited; no part of the lane
+
+	// firstLaunch is no lane. It marks the entry among the enqueues at which a batch begins.
+	firstLaunch lane = 1 << 34
 )
 
 // An engineSet has a bit for each kind of engine.
@@ -159,6 +176,7 @@ type deviceSweep struct {
 	enqueues, starts runList
 	running          runsByEnd
 	stalls           stallTracker
+	occupancy        occupancy
 }
 
 // sweep goes through the events up to until, and returns how many operations ended.
@@ -201,7 +219,10 @@ func (d *deviceSweep) sweep(until int64, release func(*Scope)) (ended int) {
 }
 
 func (d *deviceSweep) enqueue(r *run) {
-	if s := r.summary; s.countQueued(r.lane, +1) && s.running == 0 {
+	if s := r.summary; r.lane == firstLaunch {
+		d.occupancy.advance(d.now, d.occupancy.holder)
+		s.busyAtLaunch = d.occupancy.busy
+	} else if s.countQueued(r.lane, +1) && s.running == 0 {
 		// Other work may be in the way of the new lane, so this is a new stall.
 		d.stalls.end(s, d.now)
 		d.stalls.begin(s, d.now)
@@ -216,6 +237,7 @@ func (d *deviceSweep) start(r *run) {
 	}
 	if s.running++; s.running == 1 {
 		s.busySince = d.now
+		d.occupancy.begin(s, d.now)
 	}
 	if d.running = append(d.running, *r); len(d.running) > 1 {
 		heap.Fix(&d.running, len(d.running)-1)
@@ -229,6 +251,7 @@ func (d *deviceSweep) end() *Summary {
 	}
 	if s.running--; s.running == 0 {
 		s.Busy += d.now - s.busySince
+		d.occupancy.end(s, d.now, d.running)
 		if len(s.queued) > 0 {
 			d.stalls.begin(s, d.now)
 		}

@@ -168,6 +168,14 @@ func TopKernels(list List, top []correlate.KernelTime, rest int64) List {
 	return IntIfSet(list, attr.SummaryOtherKernels, rest)
 }
 
+// Labels appends the labels of an account.
+func Labels(list List, account *correlate.Account) List {
+	for _, label := range account.Labels {
+		list = append(list, attribute.String(attr.LabelPrefix+label.Key, label.Value))
+	}
+	return list
+}
+
 // SummaryScope appends what lets a summary be queried with no look at its parent. The
 // name is nil for a scope that has none, and given is what the source put on its range.
 func SummaryScope(list List, name *correlate.Name, members int, given List, late bool) List {

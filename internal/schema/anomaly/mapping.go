@@ -12,8 +12,14 @@ var (
 		"Sampled scopes came faster than the rate limit allows, even as bare totals.",
 		"Sample fewer requests, or raise the span rate limit.")
 	SharesDropped = define("shares_dropped", Records,
-		"Batch members got no share span: they came faster than the rate limit allows, or the work was reported long after its batch.",
+		"Shares, one for each member of each batch, are in no span: they came faster than the rate limit allows, or the work was reported long after its batch.",
 		"Sample fewer requests, or raise the span rate limit.")
+	MembersLeftOut = define("members_left_out", Records,
+		"A batch had more than 16,384 members. The others got no spans for it, and still took their share.",
+		"Name those that are not sampled as one member, traceparent=none, with the sum of their weights.")
+	LabelLimit = define("label_limit", Events,
+		"Work had more than 8 labels, a key or phase of more than 64 bytes, or a value of more than 128. The rest was cut off.",
+		"Use fewer and shorter labels.")
 	MarkLimit = define("mark_limit", Records,
 		"A span had more than 128 marks. At the default detail: a scope had, or its trace had no budget left for them.",
 		"Make fewer marks, or put them inside ranges and keep all detail.")
@@ -40,5 +46,5 @@ var (
 		"Pop every push and end every start, on error paths too.")
 	BadContext = define("bad_traceparent", Events,
 		"A range's name had a traceparent word that is not valid, so that request got none of its work.",
-		"Write traceparent=00-<32 hex digits>-<16 hex digits>-<flags>, with an optional ;weight=N.")
+		"Write traceparent=00-<32 hex digits>-<16 hex digits>-<flags>, or traceparent=none, with optional parameters such as ;weight=N.")
 )

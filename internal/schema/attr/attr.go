@@ -20,7 +20,11 @@ const (
 	ScopeCount        attribute.Key = "gpu.scope.count"
 	ScopeName         attribute.Key = "gpu.scope.name"
 	Step              attribute.Key = "gpu.step"
+	Explanation       attribute.Key = "gpu.explanation"
 )
+
+// LabelPrefix begins the key of each label.
+const LabelPrefix = "gpu.label."
 
 // Values of Type, beside those of activity.OpKind.
 const (
@@ -28,6 +32,7 @@ const (
 	TypeCall    = "call"
 	TypeSummary = "summary"
 	TypeShare   = "share"
+	TypeWait    = "wait"
 	TypeElapsed = "elapsed"
 )
 
@@ -107,15 +112,26 @@ const (
 	SummaryOtherKernels   attribute.Key = "gpu.summary.other_kernels_ns"
 	SummaryOtherBlockers  attribute.Key = "gpu.summary.other_blockers_ns"
 	SummaryLate           attribute.Key = "gpu.summary.late"
-	BlockerTime           attribute.Key = "gpu.blocker.duration_ns" // on a summary's links
+)
+
+// On links to blockers.
+const (
+	BlockerTime      attribute.Key = "gpu.blocker.duration_ns"
+	BlockerName      attribute.Key = "gpu.blocker.name"
+	BlockerTopKernel attribute.Key = "gpu.blocker.top_kernel"
 )
 
 // On batches and shares.
 const (
-	BatchSize   attribute.Key = "gpu.batch.size"
-	BatchWeight attribute.Key = "gpu.batch.weight"
-	BatchBusy   attribute.Key = "gpu.batch.busy_ns"
-	BatchShare  attribute.Key = "gpu.batch.share_ns"
+	BatchSize       attribute.Key = "gpu.batch.size"
+	BatchWeight     attribute.Key = "gpu.batch.weight"
+	BatchBusy       attribute.Key = "gpu.batch.busy_ns"
+	BatchShare      attribute.Key = "gpu.batch.share_ns"
+	BatchPhase      attribute.Key = "gpu.batch.phase"
+	BatchStalled    attribute.Key = "gpu.batch.stalled_ns"
+	BatchBlocked    attribute.Key = "gpu.batch.blocked_ns"
+	BatchIdle       attribute.Key = "gpu.batch.idle_ns"
+	BatchIncomplete attribute.Key = "gpu.batch.incomplete"
 )
 
 // On the resource of a recording or of a traced process.
@@ -148,6 +164,8 @@ const (
 	MetricScopeDuration  = "gpu.scope.duration"   // histogram, s: device
 	MetricScopeBlocked   = "gpu.scope.blocked"    // histogram, s: device
 	MetricLaunchDelay    = "gpu.launch.delay"     // histogram, s: device
+	MetricUsageTime      = "gpu.usage.time"       // counter, s: ScopeName, BatchPhase, labels, device
+	MetricBusyTime       = "gpu.device.busy_time" // counter, s: device
 	MetricDrops          = "otelgpu.drops"        // counter, {item}: Reason
 	MetricAnomalies      = "otelgpu.anomalies"    // counter, {event}: Reason
 	MetricSpansDelivered = "otelgpu.spans"        // counter, {span}

@@ -23,8 +23,9 @@ type Parsed struct {
 	IsScope bool
 	Scope   activity.Scope
 
-	Malformed int // contexts
-	LeftOut   int // members past MaxMembers
+	MentionsContext bool // "traceparent=" is somewhere in the name
+	Malformed       int  // contexts
+	LeftOut         int  // members past MaxMembers
 }
 
 // A Parser reads names. It remembers the parameters that it has seen, since a request
@@ -51,7 +52,7 @@ func (p *Parser) Parse(name string) Parsed {
 		return Parsed{Name: name}
 	}
 	var (
-		result  Parsed
+		result  = Parsed{MentionsContext: true}
 		shown   []byte
 		leftOut LeftOut
 		isBatch bool
@@ -89,7 +90,7 @@ func (p *Parser) Parse(name string) Parsed {
 		}
 	}
 	if len(scope.Members) == 0 {
-		return Parsed{Name: name, Malformed: result.Malformed}
+		return Parsed{Name: name, MentionsContext: true, Malformed: result.Malformed}
 	}
 	scope.Members = append(scope.Members, leftOut.Members...)
 	if only := &scope.Members[0]; len(scope.Members) == 1 && !isBatch {
