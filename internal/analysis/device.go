@@ -31,13 +31,24 @@ type Use struct {
 	Wait, ExposedWait int64
 	HasWait           bool // some collective was matched with those of other ranks
 
-	// IdleCauses explains part of the idle time. The rest passed before a request arrived,
-	// outside all ranges, or between operations that had been launched in good time.
-	IdleCauses [idle.NumCauses]int64
+	// These explain parts of the idle time, and do not overlap.
+	IdleCauses  [idle.NumCauses]int64
+	Queued      int64 // the next operation had been launched in good time
+	WithoutWork int64 // no request had arrived
 }
 
 // Idle returns the time in which nothing ran.
 func (u Use) Idle() int64 { return u.Window - u.Busy }
+
+// Unexplained returns the idle time of which nothing is known. The host was then mostly
+// outside all ranges.
+func (u Use) Unexplained() int64 {
+	rest := u.Idle() - u.Queued - u.WithoutWork
+	for _, time := range u.IdleCauses {
+		rest -= time
+	}
+	return max(rest, 0)
+}
 
 // Overlapped returns the collective time during which another kernel ran.
 func (u Use) Overlapped() int64 { return u.Collective - u.Exposed }
@@ -50,6 +61,8 @@ func (u *Use) add(other Use) {
 	u.Busy += other.Busy
 	u.Collective += other.Collective
 	u.Exposed += other.Exposed
+	u.Queued += other.Queued
+	u.WithoutWork += other.WithoutWork
 	u.Wait += other.Wait
 	u.ExposedWait += other.ExposedWait
 	u.HasWait = u.HasWait || other.HasWait
@@ -170,6 +183,7 @@ func (d *device) build(waits deviceWaits) Device {
 	built := Device{DeviceID: d.DeviceID, DeviceTotal: d.DeviceTotal, Model: d.source.Description().Model, Caused: waits.caused}
 	use := &built.Use
 	use.Busy, use.Collective, use.Exposed = d.busy, d.collective, d.exposed
+	use.Queued, use.WithoutWork = d.queued, d.withoutWork
 	use.Wait, use.ExposedWait, use.HasWait = waits.wait, waits.exposedWait, waits.matched > 0
 	if d.window.Valid {
 		// While the process runs, the sweep may have stopped inside an operation.

@@ -111,7 +111,7 @@ func (d *device) addGaps(s *correlate.Scope, gaps *scopeGaps) (lost [idle.NumCau
 	totals := gaps.Totals(isOneStep)
 	totals[idle.HostGap] = idle.Total{} // Only the stretches that turn out to be work count.
 	for _, long := range gaps.stretches {
-		if long.gap.AfterWait && gaps.BlamesWaitsForLongGaps(isOneStep) {
+		if gaps.IsStall(long.gap, isOneStep) {
 			gaps.times.Cover(long.start, long.end)
 		} else if place, isWork := long.place(s); isWork {
 			totals[idle.HostGap].Add(idle.Total{Count: 1, Time: long.gap.Time})

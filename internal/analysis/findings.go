@@ -45,16 +45,24 @@ type Finding struct {
 
 	// The rest is evidence, which is zero where it does not apply to the kind.
 
-	Place     Place   // of the host work, the waits or the copies; or the main blocker
-	PlaceTime int64   // the part of Time that is due to Place, if that is not all
-	Ops       OpTotal // the device's kernels, or the copies or collectives in question
-	Scopes    int64   // steps that stalled, or all requests
-	HasWait   bool    // waiting for other ranks is known, and is left out of Time
-	ExtraWork int64   // how much longer a straggler computed than the other ranks
+	Place       Place       // of the host work, the waits or the copies; or the main blocker
+	PlaceTime   int64       // the part of Time that is due to Place, if that is not all
+	OtherPlaces []PlaceTime // of a HostGap, the next largest
+	Ops         OpTotal     // the device's kernels, or the copies or collectives in question
+	Scopes      int64       // steps that stalled, or all requests
+	HasWait     bool        // waiting for other ranks is known, and is left out of Time
+	ExtraWork   int64       // how much longer a straggler computed than the other ranks
 }
 
-func (f *Finding) matters() bool {
-	return f.Time >= minFindingTime && float64(f.Time) >= minFindingShare*float64(f.Of)
+// A PlaceTime is the time that was lost in one place.
+type PlaceTime struct {
+	Place
+	Time int64
+}
+
+// Matters reports whether a part of some time is large enough to tell the reader about.
+func Matters(part, whole int64) bool {
+	return part >= minFindingTime && float64(part) >= minFindingShare*float64(whole)
 }
 
 // findAll takes the devices both as gathered and as built, in the same order.
@@ -68,7 +76,7 @@ func findAll(devices []*device, built []Device, waits *waitResult) []Finding {
 		}
 	}
 	all = append(all, findStragglers(devices, built, waits)...)
-	all = slices.DeleteFunc(all, func(f Finding) bool { return !f.matters() })
+	all = slices.DeleteFunc(all, func(f Finding) bool { return !Matters(f.Time, f.Of) })
 	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(b.Time, a.Time) })
 	return all
 }
@@ -90,6 +98,11 @@ func (d *device) findOnHost() []Finding {
 	if ranked := d.hostWork.ranked(); len(ranked) > 0 {
 		main := ranked[0]
 		work.Place, work.PlaceTime, work.Worst = main.Value.example, main.Weight, main.Value.times
+		for _, other := range ranked[1:min(len(ranked), 3)] {
+			if Matters(other.Weight, work.Time) {
+				work.OtherPlaces = append(work.OtherPlaces, PlaceTime{other.Value.example, other.Weight})
+			}
+		}
 		found = append(found, work)
 	}
 	return found

@@ -123,7 +123,8 @@ func (h *hostWork) launched(op *correlate.Operation, scope *openScope, d *device
 		return nil
 	}
 	var s *stretch
-	if from, until := op.Host.Late(d.lastEnd, op.Start); d.Operations > 0 && until-from >= idle.LongGap {
+	if d.Operations > 0 && op.Host.Judge(d.lastEnd, op.Start).IsLong() {
+		from, until := op.Host.Late(d.lastEnd, op.Start)
 		s = &stretch{start: from, end: until, threads: [2]int64{h.thread, op.Launch.Thread}, before: h.scope}
 		for _, c := range h.candidates {
 			s.offer(c)
@@ -151,7 +152,7 @@ func (h *hostWork) remember(c candidate) {
 	if h.device == nil {
 		return
 	}
-	if c.overlap = c.end - max(c.start, h.device.lastEnd); c.overlap < idle.LongGap/4 {
+	if c.overlap = c.end - max(c.start, h.device.lastEnd); c.overlap < idle.LongGapAfterWait/4 {
 		return
 	}
 	if h.candidates = append(h.candidates, c); len(h.candidates) > maxCandidates {

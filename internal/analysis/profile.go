@@ -16,6 +16,7 @@ const (
 	maxStepKinds    = 32
 	maxParts        = 8192 // kernels and operators, of all kinds of step together
 	maxSampledTimes = 1024 // for each kind of step
+	minTrimmedSteps = 5
 )
 
 // These name the profiles of what has no name.
@@ -82,33 +83,40 @@ type stepKind struct {
 // A spread adds up a time for each step, so that its mean and variance can be found. It
 // relies on the steps coming one after the other; where they mix, the variance is too low.
 type spread struct {
-	sum, squares float64 // of the steps before the current one
-	current      float64
-	step         uint32
+	sum, squares, largest float64 // of the steps before the current one
+	current               float64
+	step                  uint32
 }
 
 func (s *spread) add(step uint32, time int64) {
 	if step != s.step {
-		s.sum, s.squares, s.current, s.step = s.sum+s.current, s.squares+s.current*s.current, 0, step
+		s.endStep()
+		s.step = step
 	}
 	s.current += float64(time)
 }
 
-func (s spread) estimate(steps int64, varies bool) Estimate {
-	n, sum, squares := float64(steps), s.sum+s.current, s.squares+s.current*s.current
-	e := Estimate{Mean: sum / n}
-	if varies && steps > 1 {
-		e.Error = math.Sqrt(max(squares-sum*sum/n, 0) / (n - 1) / n)
-	}
-	return e
+func (s *spread) endStep() {
+	s.sum, s.squares, s.largest, s.current = s.sum+s.current, s.squares+s.current*s.current, max(s.largest, s.current), 0
 }
 
-// TrimmedMean returns the mean of some times without their highest and lowest tenth, and of
+// estimate leaves out the largest time if it can spare one. A step that warms up would
+// otherwise make every change look like noise.
+func (s spread) estimate(steps int64) Estimate {
+	s.endStep()
+	if steps >= minTrimmedSteps {
+		s.sum, s.squares, steps = s.sum-s.largest, s.squares-s.largest*s.largest, steps-1
+	}
+	n := float64(steps)
+	return Estimate{s.sum / n, math.Sqrt(max(s.squares-s.sum*s.sum/n, 0) / max(n-1, 1) / n)}
+}
+
+// trimmedMean returns the mean of some times without their highest and lowest tenth, and of
 // five or more at least without one of each. Its error is that of Yuen's test (1974).
-func TrimmedMean(times []int64) Estimate {
+func trimmedMean(times []int64) Estimate {
 	sorted, n := slices.Sorted(slices.Values(times)), len(times)
 	cut := n / 10
-	if n >= 5 {
+	if n >= minTrimmedSteps {
 		cut = max(cut, 1)
 	}
 	kept := sorted[cut : n-cut]
@@ -197,7 +205,7 @@ func (b *profileBuilder) build(devices []Device) []Profile {
 	var profiles []Profile
 	for _, kind := range b.kinds {
 		if kind.steps > 0 {
-			profiles = append(profiles, b.profileOf(kind, kind.steps, TrimmedMean(kind.times)))
+			profiles = append(profiles, b.profileOf(kind, kind.steps, trimmedMean(kind.times)))
 		}
 	}
 	if len(profiles) == 0 && len(devices) > 0 {
@@ -216,7 +224,13 @@ func (b *profileBuilder) build(devices []Device) []Profile {
 }
 
 func (b *profileBuilder) profileOf(kind *stepKind, steps int64, time Estimate) Profile {
-	p, varies := Profile{Name: kind.name, Steps: steps, Time: time}, kind != &b.outside
+	p := Profile{Name: kind.name, Steps: steps, Time: time}
+	estimate := func(s spread) Estimate {
+		if kind == &b.outside { // Its windows are no steps, and steps counts its devices.
+			return Estimate{Mean: (s.sum + s.current) / float64(steps)}
+		}
+		return s.estimate(steps)
+	}
 	for _, e := range b.parts.Entries() {
 		if e.Key.kind != kind {
 			continue
@@ -225,10 +239,10 @@ func (b *profileBuilder) profileOf(kind *stepKind, steps int64, time Estimate) P
 		if e.Key.isOperator {
 			list = &p.Operators
 		}
-		*list = append(*list, Part{e.Key.name, e.Value.estimate(steps, varies)})
+		*list = append(*list, Part{e.Key.name, estimate(e.Value)})
 	}
 	for cause, lost := range kind.idle {
-		if e := lost.estimate(steps, varies); e.Mean > 0 {
+		if e := estimate(lost); e.Mean > 0 {
 			p.Idle = append(p.Idle, Part{idle.Cause(cause).String(), e})
 		}
 	}

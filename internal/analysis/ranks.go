@@ -2,15 +2,19 @@ package analysis
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
+
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 )
 
 const (
 	// So many collectives are kept to be matched. The ranks of a live run go forward
 	// together, but those of a recording are read one after the other.
 	maxLiveCollectives, maxRecordedCollectives = 1 << 15, 1 << 20
+
+	// The offset between two clocks changes by less than this within a unit.
+	clockDrift = int64(time.Millisecond)
 
 	// Processes with no rank belong to one job only if their collectives are this close in time.
 	sameJobWithin = int64(time.Minute)
@@ -19,6 +23,7 @@ const (
 // Matching says how far the collectives of different ranks could be compared.
 type Matching struct {
 	Matched uint64 // kernels, of all ranks together
+	Apart   uint64 // those of them that did not run at the same time as their counterparts
 
 	// The rest count kernels that were not matched.
 	Mismatched uint64 // the ranks did not run the same collectives
@@ -28,6 +33,9 @@ type Matching struct {
 	// Of the group that lacks most ranks, how many were there, and how many it has.
 	Present, Expected int64
 }
+
+// AreOutOfStep reports whether the collectives that were matched are probably not the same ones.
+func (m Matching) AreOutOfStep() bool { return m.Apart > m.Matched/10 }
 
 // deviceWaits adds up one device's part in the collectives that were matched.
 type deviceWaits struct {
@@ -160,7 +168,7 @@ func (m *collectiveMatcher) match(rounds []*round) *waitResult {
 	}
 	// If the job has groups of fewer ranks, a kernel that names no group may be in any.
 	smallest := int64(0)
-	for g := range maps.Keys(groups) {
+	for g := range groups {
 		if g.size > 1 && (smallest == 0 || g.size < smallest) {
 			smallest = g.size
 		}
@@ -222,6 +230,9 @@ func (r *round) agrees() bool {
 // shortest then came last, and the others waited for the difference. No clocks are compared.
 func (w *waitResult) addRound(r *round) {
 	w.matching.Matched += uint64(r.count)
+	for _, rank := range r.ranks[1:] {
+		w.matching.Apart += countApart(r.ranks[0], rank)
+	}
 	for i := range r.ranks[0] {
 		last := slices.MinFunc(r.ranks, func(a, b []*collective) int { return cmp.Compare(a[i].duration(), b[i].duration()) })[i]
 		late := w.ofDevice(last.device)
@@ -237,8 +248,7 @@ func (w *waitResult) addRound(r *round) {
 				w.steps[c.step] += exposed
 			}
 			if wait > late.worst.time {
-				late.worst.time, late.worstOn = wait, c.device
-				late.worst.times.Start, late.worst.times.End, late.worst.times.Valid = c.start, c.end, true
+				late.worst, late.worstOn = worst{wait, correlate.Interval{Start: c.start, End: c.end, Valid: true}}, c.device
 			}
 		}
 		if total > 0 {
@@ -246,4 +256,21 @@ func (w *waitResult) addRound(r *round) {
 			late.caused += total / int64(len(r.ranks)-1)
 		}
 	}
+}
+
+// countApart counts the collectives of two ranks that cannot have overlapped. It takes the
+// median difference between their ends for the offset between their clocks.
+func countApart(first, second []*collective) (apart uint64) {
+	offsets := make([]int64, len(first))
+	for i := range offsets {
+		offsets[i] = second[i].end - first[i].end
+	}
+	slices.Sort(offsets)
+	offset := offsets[len(offsets)/2]
+	for i, a := range first {
+		if b := second[i]; b.start-offset > a.end+clockDrift || b.end-offset < a.start-clockDrift {
+			apart++
+		}
+	}
+	return apart
 }

@@ -100,7 +100,7 @@ func (s *sink) Operation(op *correlate.Operation) {
 	defer s.mu.Unlock()
 	scope := s.open(op.Owner.Scope)
 	d := s.device(scope.Scope, op.Device)
-	r := run{start: op.Start, end: op.End, class: classOf(op), host: op.Host, gaps: scope.gapsOn(d)}
+	r := run{start: op.Start, end: op.End, class: classOf(op), launched: op.Launch != nil, host: op.Host, gaps: scope.gapsOn(d)}
 	r.stretch = s.host.launched(op, scope, d)
 	if r.class == classCollective {
 		r.collective = s.labels.newCollective(op, d)

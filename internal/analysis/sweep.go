@@ -35,6 +35,7 @@ func classOf(op *correlate.Operation) class {
 type run struct {
 	start, end int64
 	class      class
+	launched   bool // its launch was recorded
 	host       idle.Launch
 	gaps       *scopeGaps  // of its scope
 	stretch    *stretch    // of host work before its launch, if that was long
@@ -56,6 +57,7 @@ type sweeper struct {
 
 	busy, collective, exposed int64
 	withoutWork               int64 // idle time before a request had arrived
+	queued                    int64 // idle time after the next operation had been launched
 }
 
 func newSweeper() sweeper {
@@ -132,7 +134,16 @@ func (w *sweeper) advance(until int64) {
 
 func (w *sweeper) addGap(start int64, r *run) {
 	w.withoutWork += r.host.WithoutWork(start, r.start)
-	switch gap := r.gaps.Add(start, r.start, &r.host); {
+	if r.launched {
+		from, until := r.host.Late(start, r.start)
+		if from >= until {
+			until = start
+		}
+		w.queued += r.start - until
+	}
+	gap := r.host.Judge(start, r.start)
+	r.gaps.Add(gap)
+	switch {
 	case gap.IsLong():
 		s := r.stretch
 		if s == nil {

@@ -135,6 +135,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.AddCommand(
 		newImportCommand(),
 		newRunCommand(),
+		newDiffCommand(),
 		newDoctorCommand(),
 		newDoctorChildCommand(),
 		newAgentCommand(),

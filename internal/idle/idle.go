@@ -12,6 +12,9 @@ const (
 	// LongGap divides the pauses between launches from stretches of other host work.
 	LongGap = int64(500 * time.Microsecond)
 
+	// LongGapAfterWait is less, since a host that has just waited had time to get ahead.
+	LongGapAfterWait = int64(100 * time.Microsecond)
+
 	// ManyWaits is how often a step must wait for the GPU before the waits are at fault.
 	// A step that reads its result back waits once or twice.
 	ManyWaits = 4
@@ -110,23 +113,18 @@ func (t *Total) Add(other Total) {
 // Totals has a Total for each cause.
 type Totals [NumCauses]Total
 
-// A Tally gathers the gaps of one scope. Whether a wait is at fault depends on how many
-// there were, so the causes are known only when the scope has finished. The zero value is ready.
-type Tally struct {
-	short, long, shortAfterWait, longAfterWait, copying Total
-}
-
-// A Gap is how a Tally counted one gap.
+// A Gap is the part of an idle time for which the host is to blame.
 type Gap struct {
-	Time      int64 // that was put down to the host, apart from copying
+	Copying   int64 // the host was held by a slow pageable copy
+	Time      int64 // the rest
 	AfterWait bool
 }
 
 // IsLong reports whether the gap is a stretch of host work, rather than a pause.
-func (g Gap) IsLong() bool { return g.Time >= LongGap }
+func (g Gap) IsLong() bool { return g.Time >= LongGap || g.AfterWait && g.Time >= LongGapAfterWait }
 
-// Add counts a gap, which ended when the operation of l started.
-func (t *Tally) Add(start, end int64, l *Launch) Gap {
+// Judge returns the host's part in an idle time that ended when the operation started.
+func (l *Launch) Judge(start, end int64) Gap {
 	from, until := l.Late(start, end)
 	if from >= until {
 		return Gap{}
@@ -135,46 +133,78 @@ func (t *Tally) Add(start, end int64, l *Launch) Gap {
 	if l.isSlowCopy {
 		copying = min(copying+l.call.overlap(from, until), until-from)
 	}
-	wait := l.before.wait
-	gap := Gap{until - from - copying, wait.isSet() && wait.start <= from+latency && wait.end >= from-latency}
-	if l.before.lastCopy.isSet() && !gap.IsLong() {
+	rest, wait := until-from-copying, l.before.wait
+	if l.before.lastCopy.isSet() && rest < LongGap {
 		// The thread could not launch ahead, because the copy held it.
-		copying, gap = until-from, Gap{}
+		return Gap{Copying: until - from}
 	}
-	if copying > 0 {
-		t.copying.Add(Total{1, copying})
+	return Gap{copying, rest, wait.isSet() && wait.start <= from+latency && wait.end >= from-latency}
+}
+
+// A Tally gathers the gaps of one scope. Whether a wait is at fault depends on how many
+// there were, so the causes are known only when the scope has finished. The zero value is ready.
+type Tally struct {
+	short, long, copying Total
+	afterWait            [3]Total // by lengthClass
+}
+
+// The classes of gap after a wait.
+const (
+	brief    = iota // under LongGapAfterWait
+	moderate        // under LongGap
+	lengthy
+)
+
+func lengthClass(g Gap) int {
+	switch {
+	case g.Time >= LongGap:
+		return lengthy
+	case g.IsLong():
+		return moderate
 	}
-	switch one := (Total{1, gap.Time}); {
-	case gap.Time == 0:
-	case gap.AfterWait && gap.IsLong():
-		t.longAfterWait.Add(one)
-	case gap.AfterWait:
-		t.shortAfterWait.Add(one)
-	case gap.IsLong():
+	return brief
+}
+
+// Add counts a gap.
+func (t *Tally) Add(g Gap) {
+	if g.Copying > 0 {
+		t.copying.Add(Total{1, g.Copying})
+	}
+	switch one := (Total{1, g.Time}); {
+	case g.Time == 0:
+	case g.AfterWait:
+		t.afterWait[lengthClass(g)].Add(one)
+	case g.IsLong():
 		t.long.Add(one)
 	default:
 		t.short.Add(one)
 	}
-	return gap
 }
 
-// BlamesWaitsForLongGaps reports whether the long gaps that followed a wait are a
-// SyncStall, rather than a HostGap. A scope that is not one step or request may hold
-// any number of steps, each with a single wait.
-func (t *Tally) BlamesWaitsForLongGaps(isOneStep bool) bool {
-	return isOneStep && t.longAfterWait.Count >= ManyWaits
+// IsStall reports whether a gap that was added is a SyncStall. A scope that is not one step
+// or request may hold any number of steps.
+func (t *Tally) IsStall(g Gap, isOneStep bool) bool {
+	return g.AfterWait && t.blamesWaits(lengthClass(g), isOneStep)
 }
 
-// Totals gives each gap to one cause. A short gap after one of a few waits gets none.
+// blamesWaits counts the lengthy gaps by themselves, so that a step's many short stalls do
+// not claim the one gap in which it loads its data.
+func (t *Tally) blamesWaits(class int, isOneStep bool) bool {
+	if class == lengthy {
+		return isOneStep && t.afterWait[lengthy].Count >= ManyWaits
+	}
+	return t.afterWait[brief].Count+t.afterWait[moderate].Count+t.afterWait[lengthy].Count >= ManyWaits
+}
+
+// Totals gives each gap to one cause. A brief gap after one of a few waits gets none.
 func (t *Tally) Totals(isOneStep bool) Totals {
 	totals := Totals{LaunchBound: t.short, HostGap: t.long, PageableCopy: t.copying}
-	if t.shortAfterWait.Count+t.longAfterWait.Count >= ManyWaits {
-		totals[SyncStall] = t.shortAfterWait
-	}
-	if t.BlamesWaitsForLongGaps(isOneStep) {
-		totals[SyncStall].Add(t.longAfterWait)
-	} else {
-		totals[HostGap].Add(t.longAfterWait)
+	for class, total := range t.afterWait {
+		if t.blamesWaits(class, isOneStep) {
+			totals[SyncStall].Add(total)
+		} else if class != brief {
+			totals[HostGap].Add(total)
+		}
 	}
 	return totals
 }
@@ -183,7 +213,8 @@ func (t *Tally) Totals(isOneStep bool) Totals {
 func (t *Tally) Merge(other *Tally) {
 	t.short.Add(other.short)
 	t.long.Add(other.long)
-	t.shortAfterWait.Add(other.shortAfterWait)
-	t.longAfterWait.Add(other.longAfterWait)
 	t.copying.Add(other.copying)
+	for class, total := range other.afterWait {
+		t.afterWait[class].Add(total)
+	}
 }

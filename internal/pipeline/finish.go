@@ -13,7 +13,6 @@ import (
 
 	"github.com/otelgpu/go-otelgpu/internal/atomicfile"
 	"github.com/otelgpu/go-otelgpu/internal/console"
-	"github.com/otelgpu/go-otelgpu/internal/report"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
@@ -218,9 +217,7 @@ func (p *Pipeline) writeReport(ctx context.Context, f reportFile) pendingFile {
 // summarize prints the report, or with none, what was amiss.
 func (p *Pipeline) summarize() error {
 	if p.reportText {
-		width := console.TerminalWidth(p.config.Text)
-		style := report.TextOptions{Width: width, Color: width > 0 && os.Getenv("NO_COLOR") == ""}
-		return p.report().WriteText(p.config.Text, style)
+		return p.report().WriteText(p.config.Text, TextOptionsFor(p.config.Text))
 	}
 	if p.hasTimeline() && p.report().Timeline.Omitted > 0 {
 		timeline := p.report().Timeline

@@ -111,10 +111,7 @@ func open(ctx context.Context, config Config, live bool) (*Pipeline, error) {
 	}
 	p.reportText = len(p.reportFiles) == 0 && len(p.exports) == 0
 	if len(p.reportFiles) > 0 || p.reportText {
-		p.collector = analysis.NewCollector(analysis.Options{Timeline: p.hasTimeline()})
-		p.report = sync.OnceValue(func() *report.Report {
-			return &report.Report{Title: config.Title, Result: p.collector.Result(), Anomalies: p.anomalies, Warnings: p.console.Warnings()}
-		})
+		p.collect()
 	}
 	return p, nil
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -31,19 +32,11 @@ func (r *Report) describeFinding(f analysis.Finding) findingText {
 				"A profiler slows the host too, so check the gain without one.",
 		}
 	case analysis.HostGap:
-		where := placePhrase(f.Place)
-		if where == "" {
-			where = " outside any range"
+		evidence := fmt.Sprintf("%s was idle for %s, in %s%s.", device, lost, plural(count, "long gap"), hostGapPlaces(f))
+		if longest := f.Worst.Duration(); count > 1 && 2*longest > f.Time {
+			evidence += " One gap alone took " + formatDuration(longest) + "."
 		}
-		if 10*f.PlaceTime < 9*f.Time {
-			where = ", " + formatDuration(f.PlaceTime) + " of it" + where
-		}
-		return findingText{
-			"The GPU idles during long work on the host.",
-			fmt.Sprintf("%s was idle for %s%s. That is %s, and the longest there took %s.",
-				device, lost, where, plural(count, "gap"), formatDuration(f.Worst.Duration())),
-			hostGapRemedy(f.Place),
-		}
+		return findingText{"The GPU idles during long work on the host.", evidence, hostGapRemedy(f.Place)}
 	case analysis.SyncStall:
 		often := ""
 		if f.Scopes > 0 {
@@ -109,10 +102,42 @@ func (r *Report) describeStraggler(f analysis.Finding) findingText {
 	return text
 }
 
+func hostGapPlaces(f analysis.Finding) string {
+	where := func(p analysis.Place) string { return cmp.Or(placePhrase(p), " outside any range") }
+	if f.PlaceTime == f.Time {
+		return "," + where(f.Place)
+	}
+	text := ": " + formatDuration(f.PlaceTime) + where(f.Place)
+	for _, other := range f.OtherPlaces {
+		text += ", " + formatDuration(other.Time) + where(other.Place)
+	}
+	return text
+}
+
+// idleNotes tell of much idle time that no finding can, so that it does not pass for health.
+func (r *Report) idleNotes() []string {
+	var notes []string
+	use := r.AllDevices.Use
+	for _, part := range []struct {
+		time int64
+		text string
+	}{
+		{use.Queued, "work had been launched and did not start. The host is not the cause: it is another process, " +
+			"an event, work that was not recorded, or the pauses between very short kernels."},
+		{use.Unexplained(), "nothing shows a cause. If the host was at work, put ranges around that work."},
+		{use.WithoutWork, "no request was open."},
+	} {
+		if analysis.Matters(part.time, use.Window) {
+			notes = append(notes, fmt.Sprintf("For %s of idle time (%s of all), %s", formatDuration(part.time), formatPercent(part.time, use.Window), part.text))
+		}
+	}
+	return notes
+}
+
 func hostGapRemedy(p analysis.Place) string {
 	switch call := p.Call; {
-	case strings.Contains(call, "Alloc") || strings.Contains(call, "alloc") || strings.Contains(call, "Free"):
-		return "Allocate memory once and reuse it, or leave the warm-up out of the recording."
+	case strings.Contains(strings.ToLower(call), "alloc") || strings.Contains(call, "Free") || strings.Contains(call, "Create"):
+		return "Make memory, streams and events once and reuse them, or leave the warm-up out of the recording."
 	case strings.Contains(call, "Module") || strings.Contains(call, "Library") || strings.Contains(call, "LaunchKernel"):
 		return "Kernels are loaded when they are first used. Warm up before serving or recording."
 	case strings.Contains(p.Range+p.Outer, "DataLoader"):
@@ -164,6 +189,9 @@ func (r *Report) rankNotices() []string {
 	m := r.Matching
 	if m.Present < m.Expected {
 		notices = append(notices, fmt.Sprintf("Only %d of %d ranks are here. Waits are measured against these alone, and the slowest rank may be one that is missing.", m.Present, m.Expected))
+	}
+	if m.AreOutOfStep() {
+		notices = append(notices, "The ranks may not match: many of their collectives did not end together, whatever the offset between their clocks. Read the waits with care.")
 	}
 	for _, unmatched := range []struct {
 		count uint64

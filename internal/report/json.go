@@ -188,6 +188,7 @@ func newJSONDevice(d analysis.Device) jsonDevice {
 	for cause, time := range use.IdleCauses {
 		causes[idle.Cause(cause).String()] = time
 	}
+	causes["queued"], causes["no_request"], causes["unknown"] = use.Queued, use.WithoutWork, use.Unexplained()
 	return jsonDevice{
 		newJSONProcess(d.Process), d.ID, d.Model, use.Window, use.Busy, use.Collective, use.Exposed,
 		ifKnown(use.Wait, use.HasWait), ifKnown(d.Blocked, d.Scopes > 0), causes,

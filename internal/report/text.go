@@ -28,9 +28,13 @@ const (
 	barWidth       = 12
 )
 
+func newTerminal(opts TextOptions) *terminal {
+	return &terminal{width: min(max(cmp.Or(opts.Width, defaultWidth), minWidth), maxWidth), color: opts.Color}
+}
+
 // WriteText writes where the GPU time went, the findings, and each anomaly with its remedy.
 func (r *Report) WriteText(w io.Writer, opts TextOptions) error {
-	t := &terminal{width: min(max(cmp.Or(opts.Width, defaultWidth), minWidth), maxWidth), color: opts.Color}
+	t := newTerminal(opts)
 	if r.Title != "" {
 		t.line(piece{safetext.Cut(r.Title, t.width), bold})
 	}

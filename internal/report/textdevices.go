@@ -61,9 +61,9 @@ func (r *Report) writeFindings(t *terminal) {
 	groups := r.FindingGroups()
 	if len(groups) == 0 {
 		t.paragraph(plain, "", "No findings: no known cause takes a tenth of the time.")
-		return
+	} else {
+		t.line(piece{"Findings", bold})
 	}
-	t.line(piece{"Findings", bold})
 	for i, group := range groups[:min(len(groups), shownFindings)] {
 		text := r.describeFinding(group.Finding)
 		t.paragraph(yellow, fmt.Sprintf("%s%d. ", indent, i+1), fmt.Sprintf("%s, %s: %s", group.Kind, formatDuration(group.Time), text.title))
@@ -72,6 +72,9 @@ func (r *Report) writeFindings(t *terminal) {
 	}
 	if more := len(groups) - shownFindings; more > 0 {
 		t.paragraph(faint, indent, "And "+formatCount(uint64(more))+" more, which --json lists.")
+	}
+	for _, note := range r.idleNotes() {
+		t.paragraph(faint, indent, note)
 	}
 }
 
