@@ -48,12 +48,14 @@ type jsonReport struct {
 
 func importJSON(t *testing.T, args ...string) (r jsonReport) {
 	t.Helper()
-	out := execute(t, nil, append([]string{"import", "--json", "-"}, args...)...).want(t, 0)
-	if err := json.Unmarshal([]byte(out.stdout), &r); err != nil {
-		t.Fatalf("%v in:\n%s", err, out.stdout)
+	path := filepath.Join(t.TempDir(), "report.json")
+	execute(t, nil, append([]string{"import", "--json", path}, args...)...).want(t, 0)
+	text := readFile(t, path)
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		t.Fatalf("%v in:\n%s", err, text)
 	}
 	if r.Version != 1 || r.Devices == nil || r.Steps == nil || r.Kernels == nil || r.Usage == nil || r.Findings == nil || r.Anomalies == nil || r.Warnings == nil {
-		t.Errorf("a key is missing or null in:\n%.2000s", out.stdout)
+		t.Errorf("a key is missing or null in:\n%.2000s", text)
 	}
 	return r
 }
