@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/live/agent"
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 )
@@ -88,7 +87,7 @@ func runAgent(cmd *cobra.Command, flags *agentFlags) error {
 		signal.Ignore(syscall.SIGPIPE)
 	}
 
-	messages := console.New(cmd.ErrOrStderr())
+	messages := newConsole(cmd)
 	session, err := flags.openLive(ctx, "otelgpu agent", messages, cmd.OutOrStdout())
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ variables, OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES apply as usual.`,
 }
 
 func runImport(cmd *cobra.Command, flags *importFlags, args []string) error {
-	im := &importer{stdin: cmd.InOrStdin(), console: console.New(cmd.ErrOrStderr()), stepName: flags.step, seen: map[uint64][]seenProcess{}}
+	im := &importer{stdin: cmd.InOrStdin(), console: newConsole(cmd), stepName: flags.step, seen: map[uint64][]seenProcess{}}
 	defer im.console.EndProgress()
 	if flags.traceparent != "" {
 		if im.parent = rangename.ParseTraceparent(flags.traceparent); !im.parent.IsValid() {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.opentelemetry.io/otel"
 
+	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/pipeline"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
@@ -42,7 +43,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	addCompletionCommand(root)
-	reportSDKProblems(stderr)
+	reportSDKProblems(console.New(stderr))
 
 	// Whatever cobra rejects before a command starts is wrong usage.
 	started := false
@@ -68,9 +69,17 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	return statusFailed
 }
 
+// newConsole returns the console of a command that makes a report, which repeats the
+// console's warnings. The SDK's are among them.
+func newConsole(cmd *cobra.Command) *console.Console {
+	messages := console.New(cmd.ErrOrStderr())
+	reportSDKProblems(messages)
+	return messages
+}
+
 // reportSDKProblems has the OpenTelemetry SDK's errors printed
 // once each, and like our own.
-func reportSDKProblems(stderr io.Writer) {
+func reportSDKProblems(messages *console.Console) {
 	const most = 20
 	var mu sync.Mutex
 	told := map[string]bool{}
@@ -79,7 +88,7 @@ func reportSDKProblems(stderr io.Writer) {
 		defer mu.Unlock()
 		if !told[problem] && len(told) < most {
 			told[problem] = true
-			fmt.Fprintln(stderr, "otelgpu: warning:", safetext.Clean(problem))
+			messages.Warnf("%s", problem)
 		}
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { tell(err.Error()) }))

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel"
 )
 
@@ -52,11 +53,16 @@ func TestWrongUsage(t *testing.T) {
 
 func TestSDKProblemsAreToldOnce(t *testing.T) {
 	var told strings.Builder
-	reportSDKProblems(&told)
+	cmd := new(cobra.Command)
+	cmd.SetErr(&told)
+	messages := newConsole(cmd)
 	for range 2 {
 		otel.Handle(errors.New("bad \x1b[31mvalue"))
 	}
 	if got := told.String(); strings.Count(got, "otelgpu: warning: bad ") != 1 || strings.Contains(got, "\x1b") {
 		t.Errorf("got %q", got)
+	}
+	if got := messages.Warnings(); len(got) != 1 {
+		t.Errorf("a report would get the warnings %q", got)
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelgpu/go-otelgpu/internal/cli/child"
-	"github.com/otelgpu/go-otelgpu/internal/console"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 	"github.com/otelgpu/go-otelgpu/internal/live/injection"
 	"github.com/otelgpu/go-otelgpu/internal/otlp"
@@ -115,7 +114,7 @@ func runTraced(cmd *cobra.Command, flags *runFlags, args []string) (*os.ProcessS
 	if err != nil {
 		return nil, err
 	}
-	messages := console.New(cmd.ErrOrStderr())
+	messages := newConsole(cmd)
 	session, err := flags.openLive(cmd.Context(), "otelgpu run "+filepath.Base(args[0]), messages, cmd.ErrOrStderr())
 	if err != nil {
 		return nil, err
