@@ -1,6 +1,8 @@
 package browser
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,6 +70,21 @@ func TestSmallWindowShowsEveryRank(t *testing.T) {
 	page.clickAt(point{600, eval[float64](page, `canvas.getBoundingClientRect().top + panes[1].top + 10`)})
 	if !eval[bool](page, `panes[1].groups[0].tracks.every((track) => track.rowHeight === ROW)`) {
 		t.Error("a click on a device's heading did not give it its full height")
+	}
+}
+
+func TestEightRanksFitWithTheirNamesAtTheSide(t *testing.T) {
+	var ranks []*reporttest.Process
+	for rank := range int64(8) {
+		ranks = append(ranks, reporttest.NewProcess(rank+1, attr.Rank.Int64(rank)))
+		ranks[rank].Launch(1, 1000, reporttest.Kernel(fmt.Sprint("work ", rank)), 50_000)
+	}
+	page := openOnLaptop(t, ranks...)
+	page.wantInSight("work 0", 0, "rank 0")
+	page.wantInSight("work 7", 0, "rank 7")
+	page.clickAt(point{60, page.find("work 2", 0).Y})
+	if got := eval[[]int](page, `panes[1].groups.flatMap((group, rank) => (group.shrunk ? [] : [rank]))`); !slices.Equal(got, []int{2}) {
+		t.Errorf("a click on the name of rank 2 gave ranks %v their full height", got)
 	}
 }
 

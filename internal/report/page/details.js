@@ -102,7 +102,7 @@ function showDetails() {
   byId("details").scrollTop = 0;
   if (event === NONE) {
     byId("details").replaceChildren(
-      element("p", { className: "empty" }, "Click a kernel to see its launch, its ranges and its attributes."));
+      element("p", { className: "empty" }, "Click a kernel to see its launch, a request or a step to see its work, or a finding to see its evidence."));
     return;
   }
   const { kind, name, split } = templateOf(event);

@@ -10,6 +10,7 @@ const ROW = 19;
 const TRACK_GAP = 7;
 const CPU_SHARE = 0.34; // of the height, when both panes want more than there is
 const LEAST_ROWS = 3; // a tall track shrinks to the height of these before others shrink at all
+const LEAST_NAMED_SCALE = 0.3; // below this, headings move to the gutter and leave their room to the tracks
 const LEAST_SCALE = 0.25;
 
 const canvas = byId("timeline");
@@ -27,11 +28,12 @@ const boxHeight = ({ rowHeight }) => (rowHeight < ROW ? Math.max(Math.floor(rowH
 
 // placeTracks stacks a pane. The tracks of a group that may shrink get the height of
 // mostRows rows at most, times scale.
-function placeTracks(pane, mostRows = Infinity, scale = 1) {
+function placeTracks(pane, { mostRows = Infinity, scale = 1, inGutter = false } = {}) {
   pane.content = 0;
   for (const group of pane.groups) {
     group.top = pane.content;
-    pane.content += HEADING;
+    group.namedInGutter = inGutter && group.mayShrink;
+    if (!group.namedInGutter) pane.content += HEADING;
     for (const track of group.tracks) {
       const wanted = track.folded ? 1 : track.rows.length;
       track.top = pane.content;
@@ -40,16 +42,21 @@ function placeTracks(pane, mostRows = Infinity, scale = 1) {
       track.padding = (track.height - track.rows.length * track.rowHeight) / 2;
       pane.content += track.height;
     }
-    group.shrunk = group.tracks.some((track) => !track.folded && track.rowHeight < ROW);
+    group.height = pane.content - group.top;
+    group.shrunk = group.namedInGutter || group.tracks.some((track) => !track.folded && track.rowHeight < ROW);
   }
 }
 
 // fitTracks shrinks a pane towards its height: first the tallest tracks, and then all.
 function fitTracks(pane) {
   let mostRows = pane.tracks.reduce((most, track) => Math.max(most, track.rows.length), 0);
-  while (pane.content > pane.height && mostRows > LEAST_ROWS) placeTracks(pane, --mostRows);
+  while (pane.content > pane.height && mostRows > LEAST_ROWS) placeTracks(pane, { mostRows: --mostRows });
   const flexible = sum(pane.tracks.filter((track) => track.group.mayShrink), (track) => track.height);
-  if (flexible > 0) placeTracks(pane, mostRows, clamp(1 - (pane.content - pane.height) / flexible, LEAST_SCALE, 1));
+  if (flexible === 0) return;
+  const scaleToFit = () => 1 - (pane.content - pane.height) / flexible;
+  const inGutter = pane.groups.length > 1 && scaleToFit() < LEAST_NAMED_SCALE;
+  placeTracks(pane, { mostRows, inGutter });
+  placeTracks(pane, { mostRows, inGutter, scale: clamp(scaleToFit(), LEAST_SCALE, 1) });
 }
 
 function arrange() {
@@ -94,20 +101,25 @@ function scrollToRowOf(event) {
 
 const paneAt = (y) => panes.find((pane) => y >= pane.top && y < pane.top + pane.height);
 
-// A heading stays at the top of its pane until the next one covers it.
-const headingTop = (group, pane) => Math.max(pane.top - pane.scroll + group.top, pane.top);
+const groupTop = (group, pane) => pane.top - pane.scroll + group.top;
 
-function headingAt(y) {
+// A heading stays at the top of its pane for as long as its group is in sight.
+const headingTop = (group, pane) => clamp(pane.top, groupTop(group, pane), groupTop(group, pane) + group.height - HEADING);
+
+function headingAt(x, y) {
   const pane = paneAt(y);
-  return pane?.groups.findLast((group) => y >= headingTop(group, pane) && y < headingTop(group, pane) + HEADING);
+  return pane?.groups.find((group) => {
+    if (group.namedInGutter) return x < GUTTER && y >= groupTop(group, pane) && y < groupTop(group, pane) + group.height;
+    return y >= headingTop(group, pane) && y < headingTop(group, pane) + HEADING;
+  });
 }
 
-function trackAt(y) {
-  if (headingAt(y)) return undefined;
+function trackAt(x, y) {
+  if (headingAt(x, y)) return undefined;
   return paneAt(y)?.tracks.find((track) => y >= topOf(track) && y < topOf(track) + track.height);
 }
 
-function rowAt(y) {
-  const track = trackAt(y);
+function rowAt(x, y) {
+  const track = trackAt(x, y);
   return track?.rows[clamp(Math.floor((y - topOf(track) - track.padding) / track.rowHeight), 0, track.rows.length - 1)];
 }

@@ -172,17 +172,23 @@ function paintPane(pane) {
   fill(theme.line, GUTTER - 1, pane.top, 1, pane.height);
   if (pane.content > pane.height) {
     const scale = (pane.height - HEADING) / pane.content;
-    fill(theme.idle, GUTTER - 5, pane.top + HEADING + pane.scroll * scale, 4, pane.height * scale);
+    fill(theme.idle, GUTTER, pane.top + HEADING + pane.scroll * scale, 4, pane.height * scale);
   }
-  for (const group of pane.groups) {
-    const top = headingTop(group, pane);
-    if (!inSight(top, HEADING)) continue;
-    const y = top + HEADING / 2 + 1;
-    fill(theme.panel, 0, top, view.width, HEADING);
-    if (canResize(group)) write(group.shrunk ? "▸" : "▾", theme.muted, 5, y);
+  for (const group of pane.groups) if (inSight(groupTop(group, pane), group.height)) paintHeading(group, pane);
+  fill(theme.line, 0, pane.top, view.width, 1);
+}
+
+function paintHeading(group, pane) {
+  const [top, width, height] = group.namedInGutter ? [groupTop(group, pane), GUTTER, group.height] : [headingTop(group, pane), view.width, HEADING];
+  const y = top + height / 2 + 1;
+  fill(theme.panel, 0, top, width, height);
+  if (canResize(group)) write(group.shrunk ? "▸" : "▾", theme.muted, 5, y);
+  if (group.namedInGutter) {
+    fill(theme.line, 0, top + height - 1, view.width, 1);
+    write(fitted(group.name, GUTTER - 22), theme.text, 16, y);
+  } else {
     write(group.gpu ? group.name : `CPU · ${group.name}`, theme.text, 16, y, "600 11px");
   }
-  fill(theme.line, 0, pane.top, view.width, 1);
 }
 
 function paintTrackName(track, pane) {
@@ -329,7 +335,7 @@ function paintArrows() {
     if (launch === NONE) continue;
     const [from, to] = [boxOf(launch), boxOf(selection.launched[i])];
     const [x0, y0] = [onScreen((from.left + from.right) / 2), clamp(from.top + from.height, cpu.top + HEADING, gpu.top)];
-    const [x1, y1] = [onScreen(to.left + Math.min((to.right - to.left) / 2, 5)), clamp(to.top - 1, gpu.top + HEADING, view.height)];
+    const [x1, y1] = [onScreen(to.left + Math.min((to.right - to.left) / 2, 5)), clamp(to.top - 1, gpu.top, view.height)];
     const bend = Math.max((y1 - y0) * 0.6, 24);
     context.beginPath();
     context.moveTo(x0, y0);

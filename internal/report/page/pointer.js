@@ -28,7 +28,7 @@ canvas.addEventListener("pointermove", (pointer) => {
   const { offsetX: x, offsetY: y } = pointer;
   if (!drag) {
     hover(eventAt(x, y), pointer);
-    const foldable = canResize(headingAt(y)) || (x < GUTTER && trackAt(y)?.rows.length > 1);
+    const foldable = canResize(headingAt(x, y)) || (x < GUTTER && trackAt(x, y)?.rows.length > 1);
     canvas.style.cursor = view.hovered !== NONE || foldable ? "pointer" : y < OVERVIEW ? "col-resize" : "default";
     return;
   }
@@ -53,7 +53,7 @@ canvas.addEventListener("pointerup", ({ offsetX: x, offsetY: y }) => {
   const clicked = drag && !drag.moved;
   drag = null;
   if (!clicked) return;
-  const [heading, track] = [headingAt(y), trackAt(y)];
+  const [heading, track] = [headingAt(x, y), trackAt(x, y)];
   if (y < OVERVIEW) {
     centerOn(x);
   } else if (canResize(heading)) {

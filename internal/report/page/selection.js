@@ -55,23 +55,27 @@ function select(event) {
   showMatchCount();
 }
 
-// focusSelection zooms to the selected event with all that it launched, or to an operation
-// with its launch unless that leaves it too small to see. If that is in view already, it
-// zooms to the event alone.
-function focusSelection() {
+// showSelection zooms to the selected event with all that it launched, or to an operation
+// with its launch unless that leaves it too small to see.
+function showSelection() {
   const { event, launched } = selection;
-  if (event === NONE) return;
-  const [launch, { from, to }] = [launchOf(event), view];
+  const launch = launchOf(event);
   const launchIsNear = launch !== NONE && starts[event] - starts[launch] < 200 * durationOf(event);
   showEvents([event, ...(launchIsNear ? [launch] : launched)]);
-  if (view.from === from && view.to === to) showEvents([event]);
+}
+
+// focusSelection alternates between that view and one of the event alone.
+function focusSelection() {
+  if (selection.event === NONE) return;
+  const { from, to } = view;
+  showSelection();
+  if (view.from === from && view.to === to) showEvents([selection.event]);
 }
 
 function goTo(event) {
   select(event);
   scrollToRowOf(event);
-  show(starts[event], 0); // so that focusSelection does not take it for in view already
-  focusSelection();
+  showSelection();
 }
 
 function search(query) {

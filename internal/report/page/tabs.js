@@ -110,8 +110,8 @@ const tabs = [
     title: "Operators",
     ...data.operators,
     columns: [
-      nameColumn("Operator or range"), timeColumn("GPU time", (row) => row.time), shareColumn,
-      timeColumn("With nested", (row) => row.nested, true),
+      nameColumn("Operator or range"),
+      ...(data.deviceTime > 0 ? [timeColumn("GPU time", (row) => row.time), shareColumn, timeColumn("With nested", (row) => row.nested, true)] : []),
       column("Count", (row) => row.ranges, orDash(formatCount)),
       column("Host time", (row) => row.hostTime, orDash(formatDuration)),
     ],

@@ -57,7 +57,7 @@ function boxOf(event) {
 
 // eventAt allows a few pixels, since many events are thinner than one.
 function eventAt(x, y) {
-  const row = rowAt(y);
+  const row = rowAt(x, y);
   if (!row || x < GUTTER) return NONE;
   const time = timeAt(x);
   const nearest = nearestIn(row, time);
