@@ -29,7 +29,7 @@ func TestCtlControlsARun(t *testing.T) {
 	folder := t.TempDir()
 	temporary, err := os.MkdirTemp(binaryFolder, "") // The test's own may be too long for a socket.
 	check(t, err)
-	m.env = append(m.env, "TMPDIR="+temporary, "RANK=3", "WORLD_SIZE=8")
+	m.env = append(m.env, "TMPDIR="+temporary, "RANK=3", "WORLD_SIZE=8", "OTELGPU_DETAIL=off")
 	ctl := func(args ...string) string { return succeed(t, m.otelgpu(append([]string{"ctl"}, args...)...)) }
 	p := m.start(m.otelgpu("run", "--output", folder+"/spans", m.program))
 
@@ -42,7 +42,7 @@ func TestCtlControlsARun(t *testing.T) {
 	eventually(t, "the third operation", func() bool { return strings.Contains(ctl("status", "--json"), `"operations":3`) })
 	ctl("snapshot", "--chrome", folder+"/chrome.json")
 	ctl("snapshot", "--html", folder+"/page.html")
-	wantMessages(t, ctl("snapshot", "--json", "-"), `"kernels"`, "unsampled")
+	wantMessages(t, ctl("snapshot", "--json", "-"), `"kernels"`, "unsampled", "OTELGPU_DETAIL")
 	ctl("detail", "auto")
 	ctl("pause", "--for", "10ms")
 	eventually(t, "the end of the pause", func() bool { return !strings.Contains(ctl("status", "--json"), `"paused":true`) })

@@ -33,6 +33,7 @@ type Status struct {
 	Operations uint64         `json:"operations"` // of all processes since the start, like the rest
 	Spans      Spans          `json:"spans"`
 	Anomalies  anomaly.Counts `json:"anomalies"`
+	Warnings   []string       `json:"-"` // that the agent has printed, for a snapshot to repeat
 
 	SnapshotBytes    int `json:"snapshot_bytes"`
 	SnapshotCapacity int `json:"snapshot_capacity_bytes"`

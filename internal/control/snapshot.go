@@ -39,7 +39,8 @@ func takeSnapshot(target Target, last time.Duration) (*report.Report, error) {
 	ring.Replay(last, func(res *resource.Resource) recent.Consumer {
 		return spanmap.New(nil, spanmap.WithResource(res), mapperhook.WithSink(collector.NewSink()).(spanmap.Option))
 	})
+	status := target.Status()
 	return &report.Report{
-		Title: "Snapshot at " + time.Now().Format(time.DateTime), Result: collector.Result(), Anomalies: target.Status().Anomalies,
+		Title: "Snapshot at " + time.Now().Format(time.DateTime), Result: collector.Result(), Anomalies: status.Anomalies, Warnings: status.Warnings,
 	}, nil
 }

@@ -46,7 +46,7 @@ func (s sessionControl) SetPaused(ctx context.Context, paused bool) error {
 }
 
 func (s sessionControl) Status() control.Status {
-	status := control.Status{Paused: s.agent.Paused(), Detail: spanmap.Detail(s.detail.Load())}
+	status := control.Status{Paused: s.agent.Paused(), Detail: spanmap.Detail(s.detail.Load()), Warnings: s.console.Warnings()}
 	s.mu.Lock()
 	status.Operations, status.Anomalies = s.operations, maps.Clone(s.anomalies)
 	s.mu.Unlock()
