@@ -131,14 +131,19 @@ func TestScopeArrivesWhole(t *testing.T) {
 		want := []activity.Scope{
 			{Parent: capturetest.Request(1)},
 			{Parent: capturetest.Request(2).WithTraceState(state).WithRemote(true).WithTraceFlags(2), Resource: resource.NewSchemaless(attribute.Int("n", 1))},
-			{Resource: resource.NewSchemaless(attribute.Int("n", 2))},
+			{Resource: resource.NewSchemaless(attribute.Int("n", 2)), BatchID: "e0.1", Members: []activity.Member{{Done: true}}},
+			{Labels: []activity.Label{{Key: "model", Value: "llama"}}},
 		}
-		for i := range 2000 {
-			want[2].Members = append(want[2].Members, activity.Member{SpanContext: capturetest.Request(i).WithTraceState(state), Weight: uint64(i)})
+		for i := range 8192 {
+			member := activity.Member{SpanContext: capturetest.Request(i).WithTraceState(state), Weight: uint64(i)}
+			if i%3 > 0 {
+				member.Phase, member.Labels = "decode", []activity.Label{{Key: "tenant", Value: fmt.Sprintf("%0100d", i)}}
+			}
+			want[2].Members = append(want[2].Members, member)
 		}
 		r := capturetest.Start(t)
 		for i, scope := range want {
-			capture.PopScope(capture.PushScope(fmt.Sprint("scope ", i), scope.Parent, scope.Members, scope.Resource))
+			capture.PopScope(capture.PushScope(fmt.Sprint("scope ", i), &scope, scope.Resource))
 		}
 		r.Close()
 		for i, scope := range want {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -242,9 +243,63 @@ func TestLogIsReadWhileItIsWritten(t *testing.T) {
 	})
 }
 
+func TestLargeStepsOutlastOtherRanges(t *testing.T) {
+	traced(t, func(gpu *cudasim.GPU, r *capturetest.Rig) {
+		const steps = 600
+		name := contextName("step", 1) + ";colour=" + strings.Repeat("x", 70_000)
+		for range steps { // Nothing reads the log meanwhile.
+			step := nvtx.Push(name)
+			for range 50 {
+				nvtx.Mark("m")
+			}
+			gpu.Kernel("k", 0)
+			step.Pop()
+		}
+		r.Settle()
+		r.WantWork(work{owned("k", 1): steps})
+		if r.Count(anomaly.RangeOverflow) == 0 {
+			t.Error("the marks did not fill the log")
+		}
+	})
+}
+
+func TestMembersPastTheCutKeepTheirWeight(t *testing.T) {
+	traced(t, func(_ *cudasim.GPU, r *capturetest.Rig) {
+		const size = 5000
+		member := contextName("", 1) + ";weight=3;colour=" + strings.Repeat("x", 1000) + " "
+		nvtx.Push("step " + strings.Repeat(member, size) + contextName("", 2) + ";done").Pop()
+		r.Close()
+		members := rangename.Parse(r.Ranges[0].Name).Scope.Members
+		named, rest := len(members)-1, members[len(members)-1]
+		if leftOut := r.Count(anomaly.MembersLeftOut); named < 3000 || named+leftOut != size || rest.SpanContext.IsValid() || rest.Weight != uint64(3*leftOut) {
+			t.Errorf("%d members are named, and %d left out as %+v", named, leftOut, rest)
+		}
+	})
+}
+
+func TestContextMustBeginAWord(t *testing.T) {
+	traced(t, func(gpu *cudasim.GPU, r *capturetest.Rig) {
+		capturetest.Do(1, func() {
+			for _, before := range []string{"headers={", "x", "step\t"} {
+				inner := nvtx.Push(before + contextName("", 2))
+				gpu.Kernel(before, 0)
+				inner.Pop()
+			}
+		})
+		r.Settle()
+		var claims []uint64
+		for _, claim := range r.Claims {
+			claims = append(claims, claim.Range)
+		}
+		if slices.Sort(claims); !slices.Equal(slices.Compact(claims), []uint64{r.Ranges[0].ID, r.Ranges[5].ID}) {
+			t.Errorf("work is claimed by %v, among the ranges %+v", claims, r.Ranges)
+		}
+	})
+}
+
 func TestOverflowLosesNoPopAndMisplacesNoWork(t *testing.T) {
 	traced(t, func(gpu *cudasim.GPU, r *capturetest.Rig) {
-		const marks, scopes = 10_000, 1000 // enough to fill the log, and then its reserve
+		const marks, scopes = 10_000, 6000 // enough to fill the log, and then its reserves
 		capturetest.Do(1, func() {
 			deepest := nvtx.Push("deep")
 			for range 400 {
@@ -264,16 +319,18 @@ func TestOverflowLosesNoPopAndMisplacesNoWork(t *testing.T) {
 			deepest.Pop()
 		})
 		r.Settle()
-		r.WantWork(work{unowned("lost"): scopes, owned("kept", 1): 1})
 		var logged, hiding int
 		for _, e := range r.Ranges {
 			if e.Kind == activity.Mark {
 				logged++
-			} else if e.Scope != nil && !e.Scope.Parent.IsValid() {
+			} else if e.Scope != nil && e.Scope.Lost {
 				hiding++
 			}
 		}
-		if lost := r.Count(anomaly.RangeOverflow); lost != marks-logged+scopes || r.OpenRanges() != 0 || hiding == 0 || hiding == scopes {
+		found := r.Work()
+		lostScopes := found[unowned("lost")]
+		r.WantWork(work{unowned("lost"): lostScopes, owned("lost", 2): found[owned("lost", 2)], owned("lost", 3): scopes - lostScopes - found[owned("lost", 2)], owned("kept", 1): 1})
+		if lost := r.Count(anomaly.RangeOverflow); lost != marks-logged+lostScopes || r.OpenRanges() != 0 || hiding == 0 || hiding >= lostScopes {
 			t.Errorf("%d marks were logged, %d events lost, %d scopes hidden and %d left open", logged, lost, hiding, r.OpenRanges())
 		}
 	})

@@ -33,16 +33,16 @@ func newFallback(timer *streamtimer.Timer, emit func(*spanmap.Span)) *fallback {
 }
 
 // begin returns nil for a scope that is not timed.
-func (f *fallback) begin(ctx context.Context, scope ScopeOption) *streamtimer.Timing {
+func (f *fallback) begin(ctx context.Context, name string, stream uintptr) *streamtimer.Timing {
 	span := trace.SpanFromContext(ctx)
 	if f.paused.Load() || !span.SpanContext().IsSampled() {
 		return nil
 	}
 	timing := &streamtimer.Timing{
-		Name:     scope.name,
+		Name:     name,
 		Parent:   span.SpanContext(),
 		Resource: cmp.Or(resourceOf(span), resource.Default()),
-		Stream:   cuda.Stream(scope.stream),
+		Stream:   cuda.Stream(stream),
 	}
 	runtime.LockOSThread() // Default streams and the current context go with the thread.
 	if !f.timer.Begin(timing) {

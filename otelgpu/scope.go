@@ -14,23 +14,47 @@ import (
 	"github.com/otelgpu/go-otelgpu/nvtx"
 )
 
-// A Member is one of the requests that a batch serves: its SpanContext, and its
-// Weight relative to the others, such as its number of tokens (0 means 1).
+// A Member is one of the requests that a batch serves: its SpanContext, its Weight
+// relative to the others, such as its number of tokens (0 means 1), and optionally its
+// Phase and Labels. [MemberOf] makes one from a context.
 type Member = activity.Member
+
+// A Label says whose or what work something is, such as its tenant or model. Spans and
+// the counter gpu.usage.time show it as gpu.label.KEY.
+type Label = activity.Label
 
 // A ScopeOption configures one call of [Do] or [DoBatch].
 type ScopeOption struct {
-	name      string
-	stream    uintptr
-	hasStream bool
+	kind       optionKind
+	key, value string
+	stream     uintptr
 }
 
+type optionKind uint8
+
+const (
+	nameOption optionKind = iota
+	labelOption
+	batchIDOption
+	streamOption
+)
+
 // Named gives the scope a span of its own, between the span in ctx and the GPU's work.
-func Named(name string) ScopeOption { return ScopeOption{name: name} }
+// Requests that wait behind the scope say so by this name.
+func Named(name string) ScopeOption { return ScopeOption{kind: nameOption, value: name} }
+
+// Labeled gives a [Label] to the scope, and to each member that has no other for that key.
+func Labeled(key, value string) ScopeOption {
+	return ScopeOption{kind: labelOption, key: key, value: value}
+}
+
+// BatchID names a batch that several processes run together, so that they share one
+// trace for it. The id must not recur in another batch, server or run.
+func BatchID(id string) ScopeOption { return ScopeOption{kind: batchIDOption, value: id} }
 
 // OnStream names the CUstream or cudaStream_t that the scope's work runs on, for
 // [WithEventFallback]. It has no effect while CUPTI works.
-func OnStream(stream uintptr) ScopeOption { return ScopeOption{stream: stream, hasStream: true} }
+func OnStream(stream uintptr) ScopeOption { return ScopeOption{kind: streamOption, stream: stream} }
 
 // Do calls fn in a scope: the GPU work that fn launches belongs to the span in ctx,
 // however long after fn it ends. Do returns fn's error. It nests, and survives a panic.
@@ -47,28 +71,70 @@ func Do(ctx context.Context, fn func() error, options ...ScopeOption) error {
 // DoBatch is [Do] for work that serves several requests at once. The detail goes
 // under the span in ctx, or into a new trace if there is no sampled one. Each
 // sampled member gets a span with its share of the GPU time, and a link to that detail.
+// A member's batches of one Phase share a span, and then only a few keep their detail.
 func DoBatch(ctx context.Context, members []Member, fn func() error, options ...ScopeOption) error {
-	var scope ScopeOption
-	for _, o := range options {
-		if o.hasStream {
-			scope.stream, scope.hasStream = o.stream, true
-		} else {
-			scope.name = o.name
-		}
-	}
-
 	if capture.On() {
-		span := trace.SpanFromContext(ctx)
-		defer capture.PopScope(capture.PushScope(scope.name, span.SpanContext(), members, resourceOf(span)))
+		defer capture.PopScope(pushScope(ctx, members, options))
 		return fn()
 	}
 	if capture.OtherTool() {
-		defer nvtx.Push(contextName(ctx, scope.name, members)).Pop()
+		defer pushRange(ctx, members, options).Pop()
 	}
-	if f := runningFallback.Load(); f != nil && scope.hasStream {
-		defer f.end(f.begin(ctx, scope))
+	if f := runningFallback.Load(); f != nil {
+		if stream, ok := lastOption(options, streamOption); ok {
+			defer f.end(f.begin(ctx, nameIn(options), stream.stream))
+		}
 	}
 	return fn()
+}
+
+// Done says that the span in ctx will be in no more batches. The spans that add up its
+// batches are then sent as soon as those have run, and not two seconds later. A batcher
+// may instead give its next batch a [Member] that is Done.
+func Done(ctx context.Context) {
+	if sc := trace.SpanContextFromContext(ctx); sc.IsSampled() {
+		_ = DoBatch(context.Background(), []Member{{SpanContext: sc, Done: true}}, func() error { return nil })
+	}
+}
+
+func lastOption(options []ScopeOption, kind optionKind) (found ScopeOption, ok bool) {
+	for _, o := range options {
+		if o.kind == kind {
+			found, ok = o, true
+		}
+	}
+	return found, ok
+}
+
+func nameIn(options []ScopeOption) string {
+	name, _ := lastOption(options, nameOption)
+	return name.value
+}
+
+// scopeOf describes a scope, with its labels appended to a buffer.
+func scopeOf(ctx context.Context, parent trace.SpanContext, members []Member, options []ScopeOption, labels []Label) activity.Scope {
+	if len(members) == 0 { // A batch's context may be that of just one of its requests.
+		labels = appendBaggageLabels(ctx, labels)
+	}
+	for _, o := range options {
+		if o.kind == labelOption {
+			labels = append(labels, Label{Key: o.key, Value: o.value})
+		}
+	}
+	id, _ := lastOption(options, batchIDOption)
+	return activity.Scope{Parent: parent, Members: members, BatchID: id.value, Labels: labels}
+}
+
+func pushScope(ctx context.Context, members []Member, options []ScopeOption) capture.Scope {
+	var buffer [4]Label
+	span := trace.SpanFromContext(ctx)
+	scope := scopeOf(ctx, span.SpanContext(), members, options, buffer[:0])
+	return capture.PushScope(nameIn(options), &scope, resourceOf(span))
+}
+
+func pushRange(ctx context.Context, members []Member, options []ScopeOption) nvtx.Range {
+	scope := scopeOf(ctx, trace.SpanContextFromContext(ctx), members, options, nil)
+	return nvtx.Push(rangename.FormatScope(nameIn(options), &scope))
 }
 
 // firstProvider spares Do the lock that a span takes to give its resource.
@@ -98,22 +164,13 @@ func resourceOf(span trace.Span) *resource.Resource {
 	return recorded.Resource()
 }
 
-func contextName(ctx context.Context, name string, members []Member) string {
-	if len(members) == 0 {
-		members = []Member{{SpanContext: trace.SpanContextFromContext(ctx)}}
-	}
-	if named := RangeName(name, members...); named != name {
-		return named
-	}
-	return name + " " + rangename.Nobody
-}
-
 // RangeName returns a name that makes any NVTX or PyTorch range a scope:
 //
 //	decode traceparent=00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01
 //
-// The range shows as name, under the member's span. Several members make it a
-// batch. Give the result to whichever process does the GPU work; it needs no cgo.
+// The range shows as name, under the member's span. Several members, or one with a
+// Phase, make it a batch. Give the result to whichever process does the GPU work; it
+// needs no cgo.
 func RangeName(name string, members ...Member) string {
 	return rangename.Format(name, members...)
 }

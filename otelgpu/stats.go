@@ -2,6 +2,7 @@ package otelgpu
 
 import (
 	"context"
+	"time"
 
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
@@ -9,6 +10,7 @@ import (
 // Stats is a tracer's account of everything since it started.
 type Stats struct {
 	Operations OperationStats
+	Shares     ShareStats
 	Spans      SpanStats
 
 	// Drops counts by reason the operations, spans and records that were lost, and
@@ -24,7 +26,14 @@ type OperationStats struct {
 	Represented uint64 // in a span of their own, a folded span or a summary
 	Unsampled   uint64
 	Dropped     uint64
+	Pending     uint64 // not yet mapped, or with time in a span that waits for more
+}
+
+// ShareStats says what waits in the spans that add up a request's batches. A share is
+// one member's part of one batch. Those that are lost count in Drops, as shares_dropped.
+type ShareStats struct {
 	Pending     uint64
+	PendingTime time.Duration
 }
 
 // SpanStats accounts for spans:
@@ -45,8 +54,7 @@ func (t *Tracer) Stats() Stats {
 	if t == nil || t.source == nil {
 		return stats
 	}
-	var counts anomaly.Counts
-	stats.Operations, stats.Spans, counts = t.account()
+	counts := t.account(&stats)
 	for reason, count := range counts {
 		if anomaly.Reason(reason).IsDrop() {
 			stats.Drops[reason] = count
@@ -57,20 +65,23 @@ func (t *Tracer) Stats() Stats {
 	return stats
 }
 
-func (t *Tracer) account() (OperationStats, SpanStats, anomaly.Counts) {
+// account fills in all of stats but the reasons, which it returns.
+func (t *Tracer) account(stats *Stats) anomaly.Counts {
 	ops, spans := t.source.stats(), t.exporter.Stats()
 	counts := anomaly.Counts(ops.Anomalies)
 	counts.Merge(spans.Anomalies)
-	return OperationStats{ops.Seen, ops.Represented, ops.Unsampled, ops.Dropped, ops.Pending},
-		SpanStats{spans.Made, spans.Delivered, spans.Rejected, spans.Dropped, spans.Queued},
-		counts
+	stats.Operations = OperationStats{ops.Seen, ops.Represented, ops.Unsampled, ops.Dropped, ops.Pending}
+	stats.Shares = ShareStats{ops.PendingShares, ops.PendingShareTime}
+	stats.Spans = SpanStats{spans.Made, spans.Delivered, spans.Rejected, spans.Dropped, spans.Queued}
+	return counts
 }
 
 func (t *Tracer) reportHealth() {
 	t.monitorMu.Lock()
 	defer t.monitorMu.Unlock()
-	_, spans, counts := t.account()
-	t.monitor.Update(counts, spans.Delivered)
+	var stats Stats
+	counts := t.account(&stats)
+	t.monitor.Update(counts, stats.Spans.Delivered)
 }
 
 // reportHealthWithin keeps a deadline even if the application's error handler is slow.

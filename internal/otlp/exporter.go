@@ -90,7 +90,8 @@ type Exporter struct {
 }
 
 // NewLive returns an exporter whose Add never waits. It retries for as long as an
-// outage lasts. When its queue is full it gives up detail, then Essential spans.
+// outage lasts. When its queue is full it gives up detail, then the roots of large
+// batches, and then other Essential spans.
 func NewLive(dest Destination, opts Options) *Exporter {
 	e := newExporter(dest, cmp.Or(opts.QueueBytes, DefaultQueueBytes), opts)
 	if e.traits.concurrent { // One request at a time cannot keep up with a distant backend.
@@ -151,8 +152,8 @@ func (e *Exporter) Add(s *spanmap.Span) {
 // enqueue returns the reason if s must be dropped.
 func (e *Exporter) enqueue(s *spanmap.Span) anomaly.Reason {
 	p := detail
-	if s.Essential && !e.blocking {
-		p = essential
+	if !e.blocking {
+		p = priorityOf(s)
 	}
 	for !e.closing && !e.stopped {
 		// The encoder's buffer is shared, so a span that had to wait is encoded again.
@@ -164,8 +165,11 @@ func (e *Exporter) enqueue(s *spanmap.Span) anomaly.Reason {
 		if e.queue.extend(p, span) {
 			return ""
 		}
-		for p == essential && !e.queue.hasRoom(size) && e.queue.hasDetail() {
-			evicted := e.queue.evictDetail()
+		for !e.queue.hasRoom(size) {
+			evicted := e.queue.evictBelow(p)
+			if evicted == 0 {
+				break
+			}
 			e.stats.Queued -= evicted
 			e.drop(anomaly.QueueFull, evicted)
 		}

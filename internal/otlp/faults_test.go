@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"go.opentelemetry.io/otel/attribute"
 	"google.golang.org/grpc/codes"
 
@@ -127,6 +129,28 @@ func TestSummariesGoLast(t *testing.T) {
 			t.Errorf("arrived: %v", names)
 		}
 	})
+}
+
+func TestSharesOutlastTheRootsOfLargeBatches(t *testing.T) {
+	r := startReceiver(t)
+	r.SetFaults(otlptest.Faults{Hang: true})
+	e := live(t, endpointOf(r, GRPC), Options{QueueBytes: smallQueue})
+	for n := range 200 {
+		s := bulky(n)
+		if s.Name, s.Essential = "share", true; n%2 == 0 {
+			s.Name, s.Links = "batch", make([]trace.Link, 128)
+		}
+		e.Add(s)
+	}
+	r.SetFaults(otlptest.Faults{})
+	wantError(t, e.Shutdown(patient(t)), "queue_full")
+	names := map[string]int{}
+	for _, s := range r.Spans() {
+		names[s.Name]++
+	}
+	if names["share"] != 100 || names["batch"] == 0 {
+		t.Errorf("arrived: %v", names)
+	}
 }
 
 func TestHungBackend(t *testing.T) {

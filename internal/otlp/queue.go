@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 // The queue's memory comes in blocks, which return to the garbage collector once
@@ -33,13 +35,32 @@ func (b *block) add(span part) {
 	last.attributes += span.attributes
 }
 
-// A priority is a class of spans. Essential ones are sent first and dropped last.
+// A priority is a class of spans. Earlier ones are sent first and dropped last.
 type priority int
 
 const (
 	essential priority = iota
+
+	// The root of a large batch is essential too, but its links take as much room as
+	// dozens of shares, and each of those has the same link the other way.
+	linkList
+
 	detail
+	priorities
 )
+
+// A span with more links than this counts as a linkList. A summary or a share has up to four.
+const maxEssentialLinks = 8
+
+func priorityOf(s *spanmap.Span) priority {
+	switch {
+	case !s.Essential:
+		return detail
+	case len(s.Links) > maxEssentialLinks:
+		return linkList
+	}
+	return essential
+}
 
 // A queue holds blocks from their creation until the backend has answered for them.
 // Each block is either waiting or in flight, and together they never take more than
@@ -48,7 +69,7 @@ type queue struct {
 	capacity  int
 	takeBytes int // how much one call of take returns
 
-	waiting      [2][]*block // by priority, oldest first
+	waiting      [priorities][]*block // by priority, oldest first
 	inFlight     []*block
 	bytes        int    // the size of all blocks
 	waitingBytes int    // the size of those that wait
@@ -109,14 +130,20 @@ func (q *queue) grow(p priority, span part) bool {
 
 func (q *queue) fillsRequest() bool { return q.waitingBytes > q.takeBytes }
 
-func (q *queue) hasDetail() bool { return len(q.waiting[detail]) > 0 }
-
-// evictDetail frees the newest block of detail, and returns how many spans it had.
-// New detail is refused too, so an outage leaves one gap and not many.
-func (q *queue) evictDetail() uint64 {
-	blocks := q.waiting[detail]
+// evictBelow frees the newest block of the lowest priority below p, and returns how many
+// spans it had, or 0 if there is none. New spans of that priority are refused too, so an
+// outage leaves one gap and not many.
+func (q *queue) evictBelow(p priority) uint64 {
+	lowest := detail
+	for lowest > p && len(q.waiting[lowest]) == 0 {
+		lowest--
+	}
+	if lowest == p {
+		return 0
+	}
+	blocks := q.waiting[lowest]
 	b := blocks[len(blocks)-1]
-	q.waiting[detail] = slices.Delete(blocks, len(blocks)-1, len(blocks))
+	q.waiting[lowest] = slices.Delete(blocks, len(blocks)-1, len(blocks))
 	spans := b.parts.spans()
 	q.waitingBytes -= cap(b.data)
 	q.free(b, true)
@@ -182,5 +209,5 @@ func (q *queue) free(b *block, reusable bool) {
 
 // clear forgets every block. None is reused, since a request may still read it.
 func (q *queue) clear() {
-	q.waiting, q.inFlight, q.bytes, q.waitingBytes = [2][]*block{}, nil, 0, 0
+	q.waiting, q.inFlight, q.bytes, q.waitingBytes = [priorities][]*block{}, nil, 0, 0
 }

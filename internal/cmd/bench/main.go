@@ -27,6 +27,7 @@ var jobs = map[string]func() result{
 	"all":    measureAllDetail,
 	"auto":   measureDefaultDetail,
 	"server": measureServer,
+	"engine": runEngine,
 	"flood":  measureFlood,
 	"calls":  measureCalls,
 	"queue":  measureQueue,
@@ -37,6 +38,7 @@ var groups = map[string]func(*bench){
 	"kernels": (*bench).kernels,
 	"calls":   (*bench).calls,
 	"server":  (*bench).server,
+	"batches": (*bench).batches,
 	"flood":   (*bench).flood,
 	"queue":   (*bench).queue,
 	"import":  (*bench).imports,
@@ -63,7 +65,7 @@ func main() {
 	flag.Parse()
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"kernels", "calls", "server", "flood", "queue", "import"}
+		names = []string{"kernels", "calls", "server", "batches", "flood", "queue", "import"}
 	}
 	for _, name := range names {
 		if groups[name] == nil {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
@@ -95,7 +94,7 @@ func (r *recorder) stop() (*recording, error) {
 
 // inScope launches under an external correlation id, as otelgpu.Do does.
 func inScope(name string, launch func() error) error {
-	defer capture.PopScope(capture.PushScope(name, trace.SpanContext{}, nil, nil))
+	defer capture.PopScope(capture.PushScope(name, new(activity.Scope), nil))
 	return launch()
 }
 

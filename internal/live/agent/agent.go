@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -213,18 +214,23 @@ func loss(reason anomaly.Reason, count uint64) activity.Loss {
 	return activity.Loss{Reason: string(reason), Count: count}
 }
 
+const readBufferBytes = 768 << 10
+
 // receive passes on a process's stream until it ends, and then says whether it was complete.
 func (s *Server) receive(r io.Reader, process Process, status *statusPage, sink Sink) {
 	var (
 		decoder stream.Decoder
 		batch   activity.Batch
-		buffer  = make([]byte, 0, 2*stream.MaxFrame)
+		buffer  = make([]byte, 0, readBufferBytes)
 		checked bool
 	)
 	if process.dropped > 0 {
 		sink.Add(&activity.Batch{Losses: []activity.Loss{loss(anomaly.NoAgent, process.dropped)}})
 	}
 	for {
+		if len(buffer) == cap(buffer) { // It has only the start of a frame, which the decoder holds to stream.MaxFrame.
+			buffer = slices.Grow(buffer, len(buffer))
+		}
 		n, readErr := r.Read(buffer[len(buffer):cap(buffer)])
 		buffer = buffer[:len(buffer)+n]
 		batch.Reset()

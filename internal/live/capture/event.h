@@ -6,8 +6,8 @@
 
 #pragma GCC visibility push(hidden)
 
-// Reading one byte past the longest name shows that a name was cut.
-enum { OG_NAME_LIMIT = OG_MAX_RANGE_NAME + 1 };
+// A name is read this far, since the members past its cut still count.
+enum { OG_NAME_LIMIT = 16 * OG_MAX_SCOPE };
 
 struct og_event {
 	struct og_text name;
@@ -19,11 +19,6 @@ struct og_event {
 	uint64_t payload;
 	uint64_t communicator; // of a collective
 };
-
-static inline bool og_names_context(struct og_text name) {
-	static const char word[] = "traceparent=";
-	return name.length >= sizeof word - 1 && memmem(name.data, name.length, word, sizeof word - 1);
-}
 
 #pragma GCC visibility pop
 

@@ -7,17 +7,34 @@
 
 #include "backlog.h"
 #include "clock.h"
+#include "contexts.h"
 #include "names.h"
 
 enum {
 	MAX_LOGS = 4096,
-	BACKLOG = OG_LOG_SIZE / 4,
+	BACKLOG = OG_LOG_SIZE / 8,
 	POP_ROOM = OG_MAX_DEPTH * sizeof(struct og_close_frame),
+
+	// The texts of a larger scope go to the heap, so that a ring holds thousands of scopes.
+	MAX_SCOPE_IN_RING = 256,
+	MAX_ON_HEAP = 64 << 20, // for all threads
+	HEAP_BACKLOG = 2 << 20,
+	ON_HEAP = 0x8000, // in the argument of a frame in a ring
 };
+
+// What follows the fixed part of a frame that is ON_HEAP. The block has room for
+// that part, and then the texts.
+struct heap_frame {
+	uint8_t *block;
+	size_t size;
+};
+
+static _Atomic size_t on_heap;
 
 // What an event must leave free. Every push that is logged can thus be popped.
 static const size_t keep_free[] = {
-	[OG_ORDINARY] = POP_ROOM + (16 << 10),
+	[OG_ORDINARY] = OG_LOG_SIZE / 2,
+	[OG_OPENS_SCOPE] = POP_ROOM + (16 << 10),
 	[OG_IMPORTANT] = POP_ROOM,
 	[OG_CLOSES_PUSH] = 0,
 };
@@ -111,34 +128,75 @@ static inline void publish(struct og_log *log, size_t size) {
 	if (log->unread < BACKLOG && log->unread + size >= BACKLOG) og_signal_backlog();
 }
 
+static struct heap_frame new_heap_frame(const struct og_text *texts, size_t count, size_t size) {
+	struct heap_frame heap = {NULL, og_padded(size)};
+	size_t before = atomic_fetch_add(&on_heap, heap.size);
+	int saved = errno;
+	if (before + heap.size <= MAX_ON_HEAP) heap.block = malloc(heap.size);
+	errno = saved;
+	if (!heap.block) {
+		on_heap -= heap.size;
+		return heap;
+	}
+	memset(heap.block + heap.size - 8, 0, 8);
+	uint8_t *to = heap.block + sizeof(struct og_open_frame);
+	for (size_t i = 0; i < count; to += texts[i++].length)
+		if (texts[i].length) memcpy(to, texts[i].data, texts[i].length);
+	if (before < HEAP_BACKLOG && before + heap.size >= HEAP_BACKLOG) og_signal_backlog();
+	return heap;
+}
+
+static void free_heap_frame(struct heap_frame heap) {
+	free(heap.block);
+	on_heap -= heap.size;
+}
+
 bool og_log_open(struct og_log *log, struct og_log_entry entry, const struct og_event *e) {
 	if (e->scope.length > OG_MAX_SCOPE) return false;
-	struct og_text name = {e->name.data, e->name.length}, domain = {0}, category = {0};
-	if (name.length > OG_MAX_RANGE_NAME) {
-		name.length = OG_MAX_RANGE_NAME;
+	enum { NAME, STAND_IN, DOMAIN, CATEGORY, SCOPE, COMMUNICATOR, TEXTS };
+	struct og_text texts[TEXTS] = {[NAME] = e->name, [SCOPE] = e->scope};
+	struct og_cut_name cut;
+	bool is_scope = entry.priority == OG_OPENS_SCOPE, names_members = is_scope && !e->is_scope;
+	if (names_members && e->name.length > OG_MAX_SCOPE) {
+		og_cut_name(&cut, e->name, OG_MAX_SCOPE);
+		texts[NAME] = cut.kept;
+		texts[STAND_IN] = cut.stand_in;
+		og_count(OG_LOSS_MEMBERS_LEFT_OUT, cut.left_out);
+		og_count(OG_LOSS_RANGE_NAME_CUT, !cut.left_out || e->name.length >= OG_NAME_LIMIT);
+	} else if (!names_members && e->name.length > OG_MAX_RANGE_NAME) {
+		texts[NAME].length = OG_MAX_RANGE_NAME;
 		og_count(OG_LOSS_RANGE_NAME_CUT, 1);
 	}
-	if (e->domain != OG_DEFAULT_DOMAIN && e->domain != OG_SCOPE_DOMAIN) domain = og_domain_name(e->domain);
-	if (e->category) category = og_category_name(e->domain, e->category);
-	struct og_text communicator = {(const char *)&e->communicator, e->payload_type == OG_PAYLOAD_COLLECTIVE ? sizeof e->communicator : 0};
+	if (e->domain != OG_DEFAULT_DOMAIN && e->domain != OG_SCOPE_DOMAIN) texts[DOMAIN] = og_domain_name(e->domain);
+	if (e->category) texts[CATEGORY] = og_category_name(e->domain, e->category);
+	if (e->payload_type == OG_PAYLOAD_COLLECTIVE) texts[COMMUNICATOR] = (struct og_text){(const char *)&e->communicator, sizeof e->communicator};
 
-	size_t size = sizeof(struct og_open_frame) + name.length + domain.length + category.length + e->scope.length + communicator.length;
+	size_t size = sizeof(struct og_open_frame);
+	for (int i = 0; i < TEXTS; i++) size += texts[i].length;
+	struct heap_frame heap = {0};
+	if (is_scope && size > MAX_SCOPE_IN_RING) {
+		if (!(heap = new_heap_frame(texts, TEXTS, size)).block) return false;
+		size = sizeof(struct og_open_frame) + sizeof heap;
+		entry.kind |= ON_HEAP;
+	}
 	struct og_open_frame *frame = begin_frame(log, entry, OG_FRAME_OPEN, size);
-	if (!frame) return false;
+	if (!frame) {
+		if (heap.block) free_heap_frame(heap);
+		return false;
+	}
 	frame->payload = e->payload;
 	frame->payload_type = e->payload_type;
 	frame->category = e->category;
 	frame->is_scope = e->is_scope;
-	frame->name_length = (uint32_t)name.length;
-	frame->domain_length = (uint8_t)domain.length;
-	frame->category_length = (uint8_t)category.length;
+	frame->name_length = (uint32_t)(texts[NAME].length + texts[STAND_IN].length);
+	frame->domain_length = (uint8_t)texts[DOMAIN].length;
+	frame->category_length = (uint8_t)texts[CATEGORY].length;
 	frame->scope_length = (uint32_t)e->scope.length;
 	size_t at = wrap(log, frame + 1);
-	at = put_text(log, at, name);
-	at = put_text(log, at, domain);
-	at = put_text(log, at, category);
-	at = put_text(log, at, e->scope);
-	put_text(log, at, communicator);
+	if (heap.block)
+		put_text(log, at, (struct og_text){(const char *)&heap, sizeof heap});
+	else
+		for (int i = 0; i < TEXTS; i++) at = put_text(log, at, texts[i]);
 	publish(log, size);
 	return true;
 }
@@ -171,26 +229,79 @@ bool og_logs_snapshot(int64_t *settled) {
 	return any;
 }
 
+static void copy_out(const struct og_log *log, uint64_t position, void *to, size_t size) {
+	size_t at = (position - log->origin) % OG_LOG_SIZE;
+	size_t before_wrap = size < OG_LOG_SIZE - at ? size : OG_LOG_SIZE - at;
+	memcpy(to, log->ring + at, before_wrap);
+	if (before_wrap < size) memcpy((uint8_t *)to + before_wrap, log->ring, size - before_wrap);
+}
+
+static struct og_header header_at(const struct og_log *log, uint64_t position) {
+	struct og_header header;
+	copy_out(log, position, &header, sizeof header);
+	return header;
+}
+
+// Moves the fixed part of a frame that is ON_HEAP in front of its texts.
+static struct heap_frame heap_frame_at(const struct og_log *log, uint64_t position) {
+	struct heap_frame heap;
+	copy_out(log, position + sizeof(struct og_open_frame), &heap, sizeof heap);
+	copy_out(log, position, heap.block, sizeof(struct og_open_frame));
+	struct og_header *header = (struct og_header *)heap.block;
+	*header = og_header(OG_FRAME_OPEN, header->argument & ~(unsigned)ON_HEAP, heap.size);
+	return heap;
+}
+
+static size_t read_log(struct og_log *log, uint8_t *to, size_t room) {
+	size_t used = 0;
+	uint64_t position = log->tail;
+	while (position < log->snapshot) {
+		struct og_header header = header_at(log, position);
+		struct heap_frame heap = header.argument & ON_HEAP ? heap_frame_at(log, position) : (struct heap_frame){NULL, header.size};
+		if (heap.size > room - used) break;
+		if (heap.block) {
+			memcpy(to + used, heap.block, heap.size);
+			free_heap_frame(heap);
+		} else {
+			copy_out(log, position, to + used, header.size);
+		}
+		used += heap.size;
+		position += header.size;
+	}
+	log->tail = position;
+	return used;
+}
+
 size_t og_logs_read(uint8_t *to, size_t room) {
 	size_t used = 0;
 	for (; next_to_read < MAX_LOGS; next_to_read++) {
 		struct og_log *log = logs[next_to_read];
-		size_t size = log ? log->snapshot - log->tail : 0;
-		if (!size) continue;
-		if (size > room - used) break;
-		size_t at = (log->tail - log->origin) % OG_LOG_SIZE;
-		size_t before_wrap = size < OG_LOG_SIZE - at ? size : OG_LOG_SIZE - at;
-		memcpy(to + used, log->ring + at, before_wrap);
-		memcpy(to + used + before_wrap, log->ring, size - before_wrap);
-		log->tail = log->snapshot;
-		used += size;
+		if (!log || log->snapshot == log->tail) continue;
+		used += read_log(log, to + used, room - used);
+		if (log->snapshot != log->tail) break;
 	}
 	return used;
+}
+
+size_t og_logs_lend(const uint8_t **frame) {
+	static struct heap_frame lent;
+	if (lent.block) free_heap_frame(lent);
+	lent = (struct heap_frame){0};
+	if (next_to_read == MAX_LOGS) return 0;
+	struct og_log *log = logs[next_to_read];
+	lent = heap_frame_at(log, log->tail); // No frame in a ring is as large as a chunk.
+	log->tail += header_at(log, log->tail).size;
+	*frame = lent.block;
+	return lent.size;
 }
 
 void og_logs_discard(void) {
 	for (size_t i = 0; i < MAX_LOGS; i++) {
 		struct og_log *log = logs[i];
-		if (log) log->tail = log->snapshot = log->head;
+		if (!log) continue;
+		log->snapshot = log->head;
+		for (uint64_t position = log->tail; position < log->snapshot; position += header_at(log, position).size)
+			if (header_at(log, position).argument & ON_HEAP) free_heap_frame(heap_frame_at(log, position));
+		log->tail = log->snapshot;
 	}
 }

@@ -7,10 +7,11 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { OG_LOG_SIZE = 512 << 10, OG_MAX_DEPTH = 1024 };
+enum { OG_LOG_SIZE = 1 << 20, OG_CHUNK_SIZE = 512 << 10, OG_MAX_DEPTH = 1024 };
 
-// How much of a log that is filling up an event may still use.
-enum og_priority { OG_ORDINARY, OG_IMPORTANT, OG_CLOSES_PUSH };
+// How much of a log that is filling up an event may still use. Scopes outlast
+// other ranges, because work whose scope is lost has no owner.
+enum og_priority { OG_ORDINARY, OG_OPENS_SCOPE, OG_IMPORTANT, OG_CLOSES_PUSH };
 
 // It fits in two registers.
 struct og_log_entry {
@@ -32,8 +33,13 @@ bool og_log_close(struct og_log *log, struct og_log_entry entry);
 // that is half written, and returns whether there is anything to read.
 bool og_logs_snapshot(int64_t *settled);
 
-// Copies out as much as fits, and returns its size. OG_LOG_SIZE is always enough to get on.
+// Copies out as many frames as fit, and returns their size.
 size_t og_logs_read(uint8_t *to, size_t room);
+
+// Once og_logs_read gives nothing with a room of OG_CHUNK_SIZE, this gives the frame that is
+// too large for that, or returns 0 if all has been read. The frame lasts until the next call.
+size_t og_logs_lend(const uint8_t **frame);
+
 void og_logs_discard(void);
 
 #pragma GCC visibility pop

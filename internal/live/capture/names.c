@@ -4,6 +4,8 @@
 // take no lock, which also keeps them usable after a fork.
 #include "names.h"
 
+#include "contexts.h"
+
 #include "event.h"
 
 struct entry {

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "contexts.h"
 #include "early.h"
 #include "load.h"
 #include "log.h"
@@ -132,11 +133,11 @@ static void evict(struct thread *t) {
 static void log_push(struct thread *t, struct range *range, const struct og_event *e, struct og_state state) {
 	static const struct og_event nobody = {.is_scope = true};
 	bool running = state.mode == OG_RUNNING;
-	bool logged = running && or_count(log_open(t, OG_ORDINARY, OG_PUSH, state, range->id, e));
+	if (running || (state.mode == OG_PAUSED && innermost_claim(t))) range->claims = e->is_scope || og_names_context(e->name);
+	bool logged = running && or_count(log_open(t, range->claims ? OG_OPENS_SCOPE : OG_ORDINARY, OG_PUSH, state, range->id, e));
 	// A scope that is lost, or opened during a pause, must still keep its work from
 	// the scope around it. If not even that can be logged, a claim on a range that
 	// the reader never saw has the same effect.
-	if (running || (state.mode == OG_PAUSED && innermost_claim(t))) range->claims = e->is_scope || og_names_context(e->name);
 	if (range->claims && !logged) logged = log_open(t, OG_IMPORTANT, OG_PUSH, state, range->id, &nobody);
 	if (range->claims) set_claim(t, range->id);
 	if (logged) range->session = state.session;

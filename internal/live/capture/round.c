@@ -16,7 +16,7 @@
 enum { BLOCKS_PER_WATERMARK = 12 };
 
 static struct og_clock_frame first_clock; // from the start, so that a step before the first round shows
-static uint8_t *chunk; // of OG_LOG_SIZE
+static uint8_t *chunk; // of OG_CHUNK_SIZE
 static size_t used;
 static bool greeted;
 static unsigned devices_told;
@@ -29,7 +29,7 @@ static uint64_t buffers;
 
 bool og_memory_init(void) {
 	if (chunk) return true;
-	uint8_t *memory = og_reserve(OG_POOL_SIZE + OG_QUEUE_SIZE + OG_LOG_SIZE);
+	uint8_t *memory = og_reserve(OG_POOL_SIZE + OG_QUEUE_SIZE + OG_CHUNK_SIZE);
 	if (!memory) return false;
 	og_buffers_init(memory);
 	og_queue_init(memory + OG_POOL_SIZE);
@@ -118,8 +118,10 @@ static int64_t watermark_so_far(void) {
 size_t og_next(const uint8_t **data) {
 	if (og_cupti_state == OG_CUPTI_FORKED || stage == DONE) return 0;
 	if (stage == RANGES) {
-		used += og_logs_read(chunk + used, OG_LOG_SIZE - used);
+		used += og_logs_read(chunk + used, OG_CHUNK_SIZE - used);
 		if (used) return lend_chunk(data);
+		size_t size = og_logs_lend(data);
+		if (size) return size;
 		stage = RECORDS;
 	}
 	if (lent) og_block_free(lent);

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/sdk/resource"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
@@ -18,22 +17,22 @@ type Scope uint64
 
 var scopeBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 4096)) }}
 
-// PushScope gives the work that this goroutine launches until PopScope to
-// parent and members, and locks the goroutine to its thread for that long. With
-// no Session open it does nothing. res may be nil.
-func PushScope(name string, parent trace.SpanContext, members []activity.Member, res *resource.Resource) Scope {
+// PushScope gives the work that this goroutine launches until PopScope to a scope, and
+// locks the goroutine to its thread for that long. With no Session open it does nothing.
+// The resource, which may be nil, comes apart from the scope so that the scope does not escape.
+func PushScope(name string, scope *activity.Scope, res *resource.Resource) Scope {
 	if !On() {
 		return 0
 	}
 	index := resourceIndex(res)
 	runtime.LockOSThread()
 	var id Scope
-	if len(members) == 0 && parent.TraceState().Len() == 0 {
+	if len(scope.Members) == 0 && len(scope.Labels) == 0 && scope.Parent.TraceState().Len() == 0 {
 		var small [64]byte
-		id = pushScope(name, stream.AppendScope(small[:0], &parent, nil, index))
+		id = pushScope(name, stream.AppendScope(small[:0], scope, index))
 	} else {
 		large := scopeBuffers.Get().(*[]byte)
-		*large = stream.AppendScope((*large)[:0], &parent, members, index)
+		*large = stream.AppendScope((*large)[:0], scope, index)
 		id = pushScope(name, *large)
 		scopeBuffers.Put(large)
 	}

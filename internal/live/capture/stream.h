@@ -15,7 +15,7 @@ enum {
 	OG_NO_NAME = 0xffff,
 	OG_MAX_RECORD_NAME = 32 << 10,
 	OG_MAX_RANGE_NAME = 128 << 10,
-	OG_MAX_SCOPE = 192 << 10,
+	OG_MAX_SCOPE = 4 << 20, // of its bytes, or of the name of a push that names contexts
 	OG_MAX_LABEL = 255, // a domain's or a category's name
 	OG_MAX_DETAIL = 8 << 10, // of a loss
 };
@@ -46,6 +46,7 @@ enum og_loss {
 	OG_LOSS_STUCK_KERNEL, // The detail is its symbol.
 	OG_LOSS_FATAL_ERROR,  // The detail is CUPTI's message.
 	OG_LOSS_UNCLEAN_EXIT,
+	OG_LOSS_MEMBERS_LEFT_OUT,
 	OG_LOSSES,
 };
 

@@ -40,10 +40,10 @@ var (
 		"Use the CUPTI of CUDA 13.1 Update 1 or later, or do not pause or restart tracing.")
 	RangeOverflow = define("range_overflow", Records,
 		"A thread made ranges, marks or scopes faster than they were read, or could get no log for them. Work inside a lost scope has no owner.",
-		"Make fewer ranges, give them shorter names, or give the process more CPU. Up to 4,096 threads get a log, of 512 KiB of address space each.")
+		"Make fewer ranges, give them shorter names, or give the process more CPU. Up to 4,096 threads get a log, of 1 MiB of address space each.")
 	RangeNameCut = define("range_name_cut", Events,
-		"A range's name was longer than 128 KiB, and the rest was left out.",
-		"Name fewer contexts in one range.")
+		"A range's name was longer than 128 KiB, or a batch's far longer than 4 MiB, and the rest was left out.",
+		"Use shorter names. If a batch's name was cut at 128 KiB, its other members were charged too much: update libotelgpu.so.")
 	NameTableFull = define("nvtx_name_table_full", Events,
 		"Too many NVTX strings, domains or categories were registered. Later ones show a placeholder, and name no context.",
 		"Register only fixed names, and pass those that vary as plain strings.")

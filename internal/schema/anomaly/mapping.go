@@ -15,7 +15,7 @@ var (
 		"Shares, one for each member of each batch, are in no span: they came faster than the rate limit allows, or the work was reported long after its batch.",
 		"Sample fewer requests, or raise the span rate limit.")
 	MembersLeftOut = define("members_left_out", Records,
-		"A batch had more than 16,384 members. The others got no spans for it, and still took their share.",
+		"A batch had more than 16,384 members, or they took more than 4 MiB. The others got no spans for it, and still took their share.",
 		"Name those that are not sampled as one member, traceparent=none, with the sum of their weights.")
 	LabelLimit = define("label_limit", Events,
 		"Work had more than 8 labels, a key or phase of more than 64 bytes, or a value of more than 128. The rest was cut off.",

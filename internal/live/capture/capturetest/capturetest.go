@@ -221,7 +221,7 @@ func requestOf(id trace.TraceID) int {
 
 // Do calls f in a scope of request n.
 func Do(n int, f func()) {
-	defer capture.PopScope(capture.PushScope("", Request(n), nil, nil))
+	defer capture.PopScope(capture.PushScope("", &activity.Scope{Parent: Request(n)}, nil))
 	f()
 }
 

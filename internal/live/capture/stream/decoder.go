@@ -35,18 +35,19 @@ type Decoder struct {
 	// opened. It may be nil.
 	Resource func(index uint32) *resource.Resource
 
-	hello      Hello
-	greeted    bool
-	session    uint32
-	roundFlags uint16
-	clock      clock
-	ended      bool
-	losses     [len(lossReasons)]uint64
-	details    [len(lossReasons)]string
+	hello            Hello
+	greeted          bool
+	version, session uint32
+	roundFlags       uint16
+	clock            clock
+	ended            bool
+	losses           [len(lossReasons)]uint64
+	details          [len(lossReasons)]string
 
 	names      [nameSlots]string
 	strings    interner
 	states     map[string]trace.TraceState
+	extrasSeen map[string]extras
 	scopes     []activity.Scope     // reused from batch to batch
 	members    []activity.Member    // handed out in pieces, never reused
 	attributes []attribute.KeyValue // likewise
@@ -194,7 +195,7 @@ func (d *Decoder) greet(body []byte) error {
 		return fmt.Errorf("%w: its hello is cut short", ErrMalformed)
 	}
 	d.hello = Hello{PID: u32(body, 12), Driver: int(u32(body, 16)), CUPTI: CUPTIVersion(u32(body, 20))}
-	d.greeted, d.session = true, u32(body, 24)
+	d.greeted, d.version, d.session = true, u32(body, 8), u32(body, 24)
 	return nil
 }
 

@@ -108,7 +108,7 @@ func workload(scopes, kernels int) []byte {
 	parent := trace.SpanContext{}.WithTraceID(trace.TraceID{1}).WithSpanID(trace.SpanID{2}).WithTraceState(state)
 	launch := slices.Concat(claim(externalKindCustom2), call(t0, t0+1), kernel(t0+2, t0+3))
 	return slices.Concat(tick(ms, 0), name(1, "_Z4gemmPf"), name(2, "cudaLaunchKernel"), slices.Repeat(slices.Concat(
-		push(0, t0, "forward", AppendScope(nil, &parent, nil, 0)), slices.Repeat(launch, kernels), pop(4, t0+4),
+		push(0, t0, "forward", AppendScope(nil, &activity.Scope{Parent: parent}, 0)), slices.Repeat(launch, kernels), pop(4, t0+4),
 	), scopes), watermark(0))
 }
 
@@ -246,17 +246,32 @@ func TestWatermarkNeverGoesBackOrAhead(t *testing.T) {
 	}
 }
 
+func TestBatchThatVersion1CutIsMarked(t *testing.T) {
+	cut := strings.Repeat("traceparent=none;weight=1000 ", 5000)[:maxRangeName]
+	for version, wantLost := range map[uint32]bool{1: true, 2: false} {
+		var d Decoder
+		var b activity.Batch
+		_, err := d.Decode(slices.Concat(frame(frameHello, 0, helloSize, fields{0: magic, 8: version}), tick(0, 0), push(0, t0, cut, nil)), &b)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if e := b.Ranges[0]; (e.Scope != nil && e.Scope.Lost) != wantLost || strings.HasSuffix(e.Name, "=1000 ") != wantLost {
+			t.Errorf("in version %d, the name ends in %q, and the scope is %+v", version, e.Name[len(e.Name)-40:], e.Scope)
+		}
+	}
+}
+
 func TestMemoryIsBounded(t *testing.T) {
 	var d Decoder
 	var b activity.Batch
 	_, _ = d.Decode(begin, &b)
 	for i := range 2 * maxInterned {
 		state, _ := trace.ParseTraceState(fmt.Sprint("n=", i))
-		scope := AppendScope(nil, new(trace.SpanContext{}.WithTraceState(state)), nil, 0)
+		scope := AppendScope(nil, &activity.Scope{Parent: trace.SpanContext{}.WithTraceState(state)}, 0)
 		b.Reset()
 		_, _ = d.Decode(slices.Concat(tick(int64(i)*ms, int64(i)*hour), push(0, t0, fmt.Sprint(i), scope)), &b)
 	}
-	if len(d.strings.known) > maxInterned || len(d.states) > maxTraceStates || len(d.scopes) != 1 || len(d.clock.epochs) > maxEpochs {
+	if len(d.strings.known) > maxInterned || len(d.states) > maxRemembered || len(d.scopes) != 1 || len(d.clock.epochs) > maxEpochs {
 		t.Errorf("it keeps %d strings, %d states, %d scopes and %d epochs", len(d.strings.known), len(d.states), len(d.scopes), len(d.clock.epochs))
 	}
 }
@@ -284,7 +299,7 @@ func TestVersionNames(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(slices.Concat(begin, workload(1, 1)))
 	f.Add(slices.Concat(begin, tick(ms, -hour), call(t0, t0-hour), kernel(t0, t0), watermark(ms)))
-	f.Add(slices.Concat(begin, push(0, t0, "", AppendScope(nil, new(trace.SpanContext), make([]activity.Member, 2), 1))))
+	f.Add(slices.Concat(begin, push(0, t0, "", AppendScope(nil, &activity.Scope{BatchID: "b", Members: []activity.Member{{Done: true}, {Phase: "p", Labels: make([]activity.Label, 1)}}}, 1))))
 	for kind, size := range recordSize {
 		if size > 0 {
 			f.Add(slices.Concat(begin, frame(frameRecord, 0, size, fields{0: uint32(kind)})))

@@ -14,14 +14,18 @@ import (
 
 // Version is that of the format that the core writes. Every earlier one is read too, since
 // released libraries and stored streams have them. Version 2 added the flags of a forced flush and a pause,
-// collectives' payloads, and three losses, two of which have details.
+// collectives' payloads, four losses, two of which have details, and larger scopes, with
+// phases and labels.
 const Version = 2
 
 // IsReadable reports whether a Decoder can read a version of the format.
 func IsReadable(version uint32) bool { return version >= 1 && version <= Version }
 
-// MaxFrame is the size of the largest frame. A reader's buffer must hold one.
-const MaxFrame = 384 << 10
+// MaxFrame is the size of the largest frame, which is that of a huge batch. A reader's
+// buffer must be able to grow to it.
+const MaxFrame = maxScope + maxRangeName + 1<<10
+
+const maxScope, maxRangeName = 4 << 20, 128 << 10
 
 const (
 	magic      = "otelgpu\x00"
@@ -77,6 +81,7 @@ const (
 	stuckKernel
 	fatalError
 	uncleanExit
+	membersLeftOut
 	badTimestamps
 	unfinished
 	unknownRecord
@@ -97,6 +102,7 @@ var lossReasons = [...]anomaly.Reason{
 	stuckKernel:       anomaly.StuckKernel,
 	fatalError:        anomaly.CUPTIFatalError,
 	uncleanExit:       anomaly.UncleanExit,
+	membersLeftOut:    anomaly.MembersLeftOut,
 	unfinished:        anomaly.Unfinished,
 	badTimestamps:     anomaly.BadTimestamps,
 	unknownRecord:     anomaly.UnknownRecord,

@@ -87,6 +87,10 @@ func (d *Decoder) openRange(kind activity.RangeKind, body []byte, b *activity.Ba
 
 	event := d.stamp(kind, body)
 	if bytes.Contains(name, contextWord) {
+		if d.version == 1 && len(name) == maxRangeName && kind == activity.Push {
+			// That version cuts a batch's name here, and does not say what the rest weighed.
+			name, event.Scope = name[:bytes.LastIndexByte(name, ' ')+1], d.scope(nil)
+		}
 		event.Name = string(name) // it will not come again
 	} else {
 		event.Name = d.strings.get(name)

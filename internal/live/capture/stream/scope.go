@@ -7,43 +7,88 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/schema/rangename"
 )
 
 // The core carries a scope as bytes that it does not look at:
 //
-//	scope:   resource:4 members:4 context, then weight:8 context for each member
-//	context: trace:16 span:8 flags:1 remote:1 length:2 tracestate
+//	scope:   resource:4 members:4 context [extras left-out:4], then weight:8 context [extras] for each member
+//	context: trace:16 span:8 flags:1 bits:1 length:2 tracestate
+//	extras:  length:2, then a text with the batch's id or the member's phase, and two for each label
+//	text:    length:1 bytes
 //
-// No bytes at all make the zero Scope.
+// No bytes at all stand for a scope that was lost. Version 1 has no bit but isRemote.
 const (
-	contextSize    = 28
-	maxTraceStates = 256
+	contextSize = 28
+	bitsAt      = 25
+
+	// Members are left out once a scope is this large, which leaves room for those that stand for them.
+	fullScope = maxScope - 16<<10
+
+	// A decoder remembers so many tracestates, and so many extras.
+	maxRemembered = 1 << 12
 )
 
-// AppendScope appends the bytes by which the core carries a scope.
-func AppendScope(b []byte, parent *trace.SpanContext, members []activity.Member, resource uint32) []byte {
-	b = binary.LittleEndian.AppendUint64(b, uint64(len(members))<<32|uint64(resource))
-	b = appendContext(b, parent)
-	for i := range members {
-		b = binary.LittleEndian.AppendUint64(b, members[i].Weight)
-		b = appendContext(b, &members[i].SpanContext)
+// The bits of a context.
+const (
+	isRemote = 1 << iota
+	hasExtras
+	isDone
+)
+
+// AppendScope appends the bytes by which the core carries a scope. In place of its
+// Resource they have a number.
+func AppendScope(b []byte, scope *activity.Scope, resource uint32) []byte {
+	start := len(b)
+	b = binary.LittleEndian.AppendUint64(b, uint64(resource))
+	if len(scope.Members) == 0 && len(scope.Labels) == 0 {
+		return appendContext(b, &scope.Parent, 0)
 	}
+	b = appendExtras(appendContext(b, &scope.Parent, hasExtras), rangename.Clip(scope.BatchID, rangename.MaxValueBytes), scope.Labels)
+	leftOutAt := len(b)
+	b = append(b, 0, 0, 0, 0)
+
+	var leftOut rangename.LeftOut
+	count := 0
+	for i := range scope.Members {
+		if m := &scope.Members[i]; count < rangename.MaxMembers && len(b)-start < fullScope {
+			b, count = appendMember(b, m), count+1
+		} else {
+			leftOut.Add(m)
+		}
+	}
+	for i := range leftOut.Members {
+		b, count = appendMember(b, &leftOut.Members[i]), count+1
+	}
+	binary.LittleEndian.PutUint32(b[start+4:], uint32(count))
+	binary.LittleEndian.PutUint32(b[leftOutAt:], uint32(leftOut.Count))
 	return b
 }
 
-func appendContext(b []byte, sc *trace.SpanContext) []byte {
+func appendMember(b []byte, m *activity.Member) []byte {
+	b = binary.LittleEndian.AppendUint64(b, m.Weight)
+	switch {
+	case m.Done:
+		return appendContext(b, &m.SpanContext, isDone)
+	case m.Phase == "" && len(m.Labels) == 0:
+		return appendContext(b, &m.SpanContext, 0)
+	}
+	return appendExtras(appendContext(b, &m.SpanContext, hasExtras), rangename.Clip(m.Phase, rangename.MaxKeyBytes), m.Labels)
+}
+
+func appendContext(b []byte, sc *trace.SpanContext, bits byte) []byte {
 	b = slices.Grow(b, contextSize)[:len(b)+contextSize]
 	fixed := (*[contextSize]byte)(b[len(b)-contextSize:])
 	*(*trace.TraceID)(fixed[:]), *(*trace.SpanID)(fixed[16:]) = sc.TraceID(), sc.SpanID()
-	binary.LittleEndian.PutUint32(fixed[24:], uint32(sc.TraceFlags())) // which clears remote and length
 	if sc.IsRemote() {
-		fixed[25] = 1
+		bits |= isRemote
 	}
+	binary.LittleEndian.PutUint32(fixed[24:], uint32(sc.TraceFlags())|uint32(bits)<<8) // which clears the length
 	if sc.TraceState().Len() == 0 {
 		return b
 	}
 	state := len(b)
-	sc.TraceState().Walk(func(key, value string) bool { // unlike String, this does not allocate
+	rangename.TraceStateOf(*sc).Walk(func(key, value string) bool { // unlike String, this does not allocate
 		if len(b) > state {
 			b = append(b, ',')
 		}
@@ -54,11 +99,24 @@ func appendContext(b []byte, sc *trace.SpanContext) []byte {
 	return b
 }
 
+func appendExtras(b []byte, text string, labels []activity.Label) []byte {
+	start := len(b) + 2
+	b = appendText(append(b, 0, 0), text)
+	for _, label := range rangename.ClipLabels(labels) {
+		b = appendText(b, rangename.Clip(label.Key, rangename.MaxKeyBytes))
+		b = appendText(b, rangename.Clip(label.Value, rangename.MaxValueBytes))
+	}
+	binary.LittleEndian.PutUint16(b[start-2:], uint16(len(b)-start))
+	return b
+}
+
+func appendText(b []byte, text string) []byte { return append(append(b, byte(len(text))), text...) }
+
 // scope returns nil if data is cut short.
 func (d *Decoder) scope(data []byte) *activity.Scope {
-	d.scopes = append(d.scopes, activity.Scope{})
+	d.scopes = append(d.scopes, activity.Scope{Lost: len(data) == 0})
 	scope := &d.scopes[len(d.scopes)-1]
-	if len(data) == 0 {
+	if scope.Lost {
 		return scope
 	}
 	c := cursor{data: data}
@@ -69,12 +127,17 @@ func (d *Decoder) scope(data []byte) *activity.Scope {
 	if d.Resource != nil {
 		scope.Resource = d.Resource(u32(head, 0))
 	}
-	scope.Parent = d.context(&c)
+	var bits byte
+	if scope.Parent, bits = d.context(&c); bits&hasExtras != 0 {
+		found := d.extras(&c)
+		scope.BatchID, scope.Labels = found.text, found.labels
+		if leftOut := c.take(4); !c.short {
+			d.losses[membersLeftOut] += uint64(u32(leftOut, 0))
+		}
+	}
 	scope.Members = carve(&d.members, int(u32(head, 4)))
 	for i := range scope.Members {
-		if weight := c.take(8); !c.short {
-			scope.Members[i] = activity.Member{Weight: u64(weight, 0), SpanContext: d.context(&c)}
-		}
+		d.member(&c, &scope.Members[i])
 	}
 	if c.short {
 		return nil
@@ -82,32 +145,84 @@ func (d *Decoder) scope(data []byte) *activity.Scope {
 	return scope
 }
 
-func (d *Decoder) context(c *cursor) trace.SpanContext {
+func (d *Decoder) member(c *cursor, m *activity.Member) {
+	weight := c.take(8)
+	if c.short {
+		return
+	}
+	var bits byte
+	m.SpanContext, bits = d.context(c)
+	m.Weight, m.Done = u64(weight, 0), bits&isDone != 0
+	if bits&hasExtras != 0 {
+		found := d.extras(c)
+		m.Phase, m.Labels = found.text, found.labels
+	}
+}
+
+func (d *Decoder) context(c *cursor) (sc trace.SpanContext, bits byte) {
 	fixed := c.take(contextSize)
 	if c.short {
-		return trace.SpanContext{}
+		return trace.SpanContext{}, 0
 	}
 	return trace.NewSpanContext(trace.SpanContextConfig{
 		TraceID:    trace.TraceID(fixed),
 		SpanID:     trace.SpanID(fixed[16:]),
 		TraceFlags: trace.TraceFlags(fixed[24]),
-		Remote:     fixed[25] != 0,
+		Remote:     fixed[bitsAt]&isRemote != 0,
 		TraceState: d.traceState(c.take(uint32(u16(fixed, 26)))),
-	})
+	}), fixed[bitsAt]
 }
 
 func (d *Decoder) traceState(text []byte) trace.TraceState {
 	if len(text) == 0 {
 		return trace.TraceState{}
 	}
-	state, ok := d.states[string(text)]
+	return remember(&d.states, text, func(text string) trace.TraceState {
+		state, _ := trace.ParseTraceState(text) // W3C says to drop one that is not valid
+		return state
+	})
+}
+
+type extras struct {
+	text   string
+	labels []activity.Label
+}
+
+func (d *Decoder) extras(c *cursor) extras {
+	length := c.take(2)
+	if c.short {
+		return extras{}
+	}
+	return remember(&d.extrasSeen, c.take(uint32(u16(length, 0))), parseExtras)
+}
+
+// parseExtras takes a text that is cut short as it stands.
+func parseExtras(rest string) (found extras) {
+	next := func() (text string) {
+		if rest != "" {
+			end := min(1+int(rest[0]), len(rest))
+			text, rest = rest[1:end], rest[end:]
+		}
+		return text
+	}
+	for found.text = next(); rest != "" && len(found.labels) < 2*rangename.MaxLabels; {
+		found.labels = append(found.labels, activity.Label{Key: next(), Value: next()})
+	}
+	return found
+}
+
+// remember parses a text unless it did so lately, since a request repeats it in every batch.
+func remember[T any](seen *map[string]T, text []byte, parse func(string) T) T {
+	const maxBytes = 1 << 10
+	value, ok := (*seen)[string(text)]
 	if !ok {
-		if d.states == nil || len(d.states) >= maxTraceStates {
-			d.states = map[string]trace.TraceState{}
+		if *seen == nil || len(*seen) >= maxRemembered {
+			*seen = map[string]T{}
 		}
 		key := string(text)
-		state, _ = trace.ParseTraceState(key) // W3C says to drop one that is not valid
-		d.states[key] = state
+		if value = parse(key); len(key) <= maxBytes {
+			(*seen)[key] = value
+		}
 	}
-	return state
+	return value
 }
