@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // usage is what this process has used so far.
@@ -32,9 +34,19 @@ func (u usage) per(n int) result {
 	return result{"ns": float64(now.cpu-u.cpu) / float64(n), "allocations": float64(now.allocations-u.allocations) / float64(n)}
 }
 
-// memoryMiB reads a field of /proc/self/status: VmRSS now, or VmHWM at its peak.
-func memoryMiB(field string) float64 {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), field+":")
+// cpuOf returns the user and system time of another process, without its children's.
+func cpuOf(pid int) time.Duration {
+	// The number of a process's CPU clock follows from its id, as in clock_getcpuclockid.
+	var t unix.Timespec
+	check(unix.ClockGettime(^int32(pid)<<3|2, &t))
+	return time.Duration(t.Nano())
+}
+
+func memoryMiB(field string) float64 { return memoryMiBOf(os.Getpid(), field) }
+
+// memoryMiBOf reads a field of a process's status: VmRSS now, or VmHWM at its peak.
+func memoryMiBOf(pid int, field string) float64 {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), field+":")
 	var kibibytes float64
 	must(fmt.Sscan(rest, &kibibytes))
 	return kibibytes / 1024
