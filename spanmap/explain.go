@@ -47,9 +47,13 @@ func explainSummary(p *timeParts, s *correlate.Scope, summary *correlate.Summary
 	if s.ContinuesSeries && summary.IdleQueued > max(p.busy, p.blocked, p.idle/2) {
 		return p.of("queued", summary.IdleQueued) + ", behind an earlier batch of the same requests"
 	}
+	return explainLargestPart(p, s, summary) + explainLesserIdle(p, s, summary)
+}
+
+func explainLargestPart(p *timeParts, s *correlate.Scope, summary *correlate.Summary) string {
 	switch {
 	case p.isMostlyIdle():
-		return p.of("idle", p.idle) + ", " + idleCause(summary)
+		return p.of("idle", p.idle) + ", " + idleCause(s, summary)
 	case p.hasNotableWait():
 		return explainWait(p)
 	}
@@ -62,14 +66,6 @@ func explainSummary(p *timeParts, s *correlate.Scope, summary *correlate.Summary
 		return text + ", longest in " + shortened(top[0].Name)
 	}
 	return text
-}
-
-// idleCause says why a summary was idle, in words that follow "idle 30 ms of 45 ms, ".
-func idleCause(s *correlate.Summary) string {
-	if s.IdleQueued > s.Idle()/2 {
-		return "with work queued behind its own earlier work, an event or another process"
-	}
-	return "waiting for the host to launch work"
 }
 
 // explainMerged returns the gpu.explanation of a summary of many scopes. Its idle time

@@ -30,7 +30,7 @@ type Options struct {
 	MaxEvents int
 
 	// Unsampled puts unsampled scopes into the timeline and the tables. The use of devices,
-	// the ranks and the findings always count them, or their work would pass for idle time.
+	// the ranks, the usage and the findings always count them, or their work would pass for idle time.
 	Unsampled bool
 }
 
@@ -42,6 +42,7 @@ type Collector struct {
 	totals      *totalsBuilder
 	devices     *deviceSet
 	steps       stepList
+	usage       usageBuilder
 	profiles    *profileBuilder
 	collectives collectiveMatcher
 	timeline    *timelineBuilder // nil unless asked for
@@ -61,6 +62,7 @@ type Result struct {
 	Steps        []Step // by process, and then in order
 	OmittedSteps uint64 // for which there was no room
 	Ranking      Ranking
+	Usage        Usage
 	Profiles     []Profile // most time first
 
 	Timeline *Timeline // nil unless asked for
@@ -93,6 +95,7 @@ func (c *Collector) Result() *Result {
 	}
 	r.Findings = findAll(devices, r.Devices, waits)
 	r.Ranking = c.totals.ranking.build(r.Steps)
+	r.Usage = c.usage.build()
 	r.Profiles = c.profiles.build(r.Devices)
 	r.Simulated = slices.ContainsFunc(r.Devices, Device.isSimulated)
 	if c.timeline != nil {

@@ -39,7 +39,7 @@ type group struct {
 	worldSize int64
 }
 
-// A unit is a part of a run that every rank goes through, such as a step. Within it,
+// A unit is a part of a run that every rank goes through, such as a step or a batch. Within it,
 // collectives are matched in order, so one that is missing spoils only its own unit.
 type unit struct {
 	name   string
@@ -149,6 +149,8 @@ func (l *collectiveLabeler) unitOf(s *correlate.Scope, live bool) unit {
 	switch {
 	case s.IsLate():
 		return unit{}
+	case s.BatchID() != "":
+		return unit{name: strings.Clone(s.BatchID()), known: true}
 	case s.Kind == correlate.Step && s.HasName():
 		return unit{s.Range.Name.Text, count(&l.steps, s.Range.Name.Text), true}
 	}

@@ -171,7 +171,11 @@ func (d *device) addSummary(s *correlate.Scope, summary *correlate.Summary, cpuW
 		return Split{Busy: summary.Busy, Idle: summary.Idle(), IdleQueued: summary.IdleQueued}
 	}
 	split := splitOf(&summary.Totals)
-	split.Blocked = d.noteBlockers(s, summary)
+	if s.ContinuesSeries {
+		// It queued behind the batch before it, which is how a server keeps the GPU busy.
+		split.Idle, split.IdleQueued = split.Idle-split.IdleQueued, 0
+	}
+	d.noteBlockers(summary)
 	d.Split.add(split)
 	if !s.IsLate() && !summary.Late {
 		d.Scopes++

@@ -133,27 +133,19 @@ func (d *device) addGaps(s *correlate.Scope, gaps *scopeGaps) (lost [idle.NumCau
 	return lost
 }
 
-// noteBlockers counts who was in the way of a request or a batch, and returns its blocked
-// time. A batch that a thread queues behind its previous one is not blocked: that is how a
-// server keeps the GPU busy.
-func (d *device) noteBlockers(s *correlate.Scope, summary *correlate.Summary) (blocked int64) {
+// noteBlockers counts who was in the way of a request or a batch.
+func (d *device) noteBlockers(summary *correlate.Summary) {
 	if summary.Blocked == 0 {
-		return 0
+		return
 	}
+	times := d.unix(summary.Times().Start, summary.Times().End)
+	d.blocked++
+	d.mostBlocked.offer(summary.Blocked, times)
 	var buffer [8]correlate.Blocker
 	blockers, _ := summary.TopBlockers(buffer[:])
-	blocked, times := summary.Blocked, d.unix(summary.Times().Start, summary.Times().End)
 	for _, b := range blockers {
-		switch other := b.Scope; {
-		case s.Kind == correlate.Batch && other.Kind == correlate.Batch && other.Range.Thread == s.Range.Thread:
-			blocked = max(blocked-b.Time, 0)
-		case other.HasName():
-			d.blockers.add(Place{Range: other.Range.Name.Text}, b.Time, times)
+		if name := b.Name(); name != "" {
+			d.blockers.add(Place{Range: name}, b.Time, times)
 		}
 	}
-	if blocked > 0 {
-		d.blocked++
-		d.mostBlocked.offer(blocked, times)
-	}
-	return blocked
 }

@@ -161,18 +161,22 @@ func TestContentionNamesTheBlocker(t *testing.T) {
 	}
 	r := resultOf(p)
 	wantFindings(t, r, wanted{analysis.Contention, 49 * ms, "rerank 0"})
-	if slowest := r.Ranking.Scopes[0]; !near(r.AllDevices.Blocked, 49*ms) || slowest.Kind != 0 {
-		t.Errorf("got %+v, and the slowest is %+v", r.AllDevices, slowest)
+	if f := r.Findings[0]; f.Count != 10 || f.Scopes != 20 || f.PlaceTime != f.Time {
+		t.Errorf("got %+v", f)
 	}
 }
 
 func TestBatchesThatAServerQueuesAheadAreNoContention(t *testing.T) {
 	p := newProgram(1)
 	for n := range uint64(10) {
-		members := []activity.Member{{SpanContext: reporttest.Request(2*n + 1).Parent}, {SpanContext: reporttest.Request(2*n + 2).Parent}}
+		members := []activity.Member{{SpanContext: reporttest.Request(n + 1).Parent}, {SpanContext: reporttest.Request(n + 2).Parent}}
 		p.scope("step", &activity.Scope{Members: members}, p.forward)
 	}
-	wantFindings(t, resultOf(p))
+	r := resultOf(p)
+	wantFindings(t, r)
+	if slowest := r.Ranking.Scopes[0]; !near(slowest.Total(), 5*ms) {
+		t.Errorf("the queue counts in the time of %+v", slowest)
+	}
 }
 
 func TestUnsampledWorkIsNotIdleTime(t *testing.T) {

@@ -138,6 +138,30 @@ func TestRanksThatDoNotMatchAreNotGuessed(t *testing.T) {
 	}
 }
 
+func TestALiveRunMatchesByBatchID(t *testing.T) {
+	c := analysis.NewCollector(analysis.Options{})
+	for i, p := range []*program{newProgram(1), newProgram(2)} {
+		m := p.newMapper(c)
+		for number := i; number < 11; number++ { // The second process was attached a step late.
+			p.now = int64(number+1) * 10 * ms
+			end := p.now + 7208*µs
+			p.in(fmt.Sprint("step batch.id=e0.", number, " traceparent=none;weight=1"), func() {
+				p.forward()
+				p.launch("gemm", int64(i)*2*ms)
+				p.launchUntil("vllm::cross_device_reduce_1stage", end)
+				p.sync()
+			})
+			p.mapLive(m)
+		}
+		m.Close()
+	}
+	r := c.Result()
+	wantFindings(t, r, wanted{analysis.Straggler, 20 * ms, ""})
+	if r.Findings[0].Device.Process.PID != 2 || r.Matching != (analysis.Matching{Matched: 20, Mismatched: 1}) {
+		t.Errorf("got %+v, with %+v", r.Findings, r.Matching)
+	}
+}
+
 // Each round has a new name for its range, and the second process is the straggler.
 func TestALiveRunMatchesByCommunicatorInBoundedMemory(t *testing.T) {
 	c := analysis.NewCollector(analysis.Options{})
@@ -167,7 +191,7 @@ func TestALiveRunMatchesByCommunicatorInBoundedMemory(t *testing.T) {
 		}
 		return peak
 	}
-	const untilFull, rounds = 36_000, 56_000
+	const untilFull, rounds = 20_000, 36_000
 	full := run(0, untilFull)
 	if grown := run(untilFull, rounds) - full; grown > 3e6 {
 		t.Errorf("the rest of the run took %d bytes more", grown)

@@ -230,6 +230,7 @@ func (s *sink) addSummaries(scope *correlate.Scope) {
 	}
 	cpuWait := scope.CPUWait // It counts in the first summary alone.
 	for _, summary := range scope.Summaries {
+		s.usage.add(summary.Usage)
 		split := s.device(scope, summary.Device).addSummary(scope, summary, cpuWait)
 		if times := summary.Times(); s.show(scope, times.Start, times.End) {
 			s.totals.ranking.add(scope, summary, split)

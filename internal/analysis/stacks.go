@@ -11,7 +11,7 @@ import (
 
 // Past these caps, the rows with least time add up in one.
 const (
-	maxStacks = 1 << 15
+	maxStacks = 1 << 14
 	maxRanges = 4096
 	maxCalls  = 1024
 )

@@ -21,6 +21,7 @@ type Device struct {
 	Index int // counts from 0 in the order of first sight, for use in slices
 
 	description atomic.Pointer[Description]
+	lastEnd     int64 // of the operations placed so far; for the correlator alone
 }
 
 // A Description is what the source has said about a device. It never changes: when
@@ -58,7 +59,7 @@ func (s *deviceSet) findOrAdd(id uint32) *Device {
 		id = UnknownDevice
 	}
 	if s.byID[id] == nil {
-		d := &Device{ID: id, Index: len(s.byID)}
+		d := &Device{ID: id, Index: len(s.byID), lastEnd: never}
 		d.description.Store(new(Description))
 		s.byID[id] = d
 	}

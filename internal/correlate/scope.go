@@ -118,6 +118,9 @@ type Scope struct {
 // IsLate reports whether s takes work that was reported after its origin had finished.
 func (s *Scope) IsLate() bool { return s.Origin != nil }
 
+// BatchID returns the id that the program gave to a batch, if any.
+func (s *Scope) BatchID() string { return rangename.Clip(s.spec.BatchID, rangename.MaxValueBytes) }
+
 // HasName reports whether the scope's range is more than a root that was made up for it.
 func (s *Scope) HasName() bool {
 	return s.Range.Name != nil && s.Range.Name != windowName && s.Range.Name != batchName
@@ -273,7 +276,7 @@ func (set *scopeSet) beginBatch(s *Scope) {
 	}
 	set.makeStandalone(s, trace.SpanContext{}, batchName)
 	if s.spec.BatchID != "" {
-		sum := sha256.Sum256([]byte(rangename.Clip(s.spec.BatchID, rangename.MaxValueBytes)))
+		sum := sha256.Sum256([]byte(s.BatchID()))
 		s.TraceID = trace.TraceID(sum[:])
 	}
 	set.participants.begin(s)

@@ -5,6 +5,7 @@ import (
 	"unique"
 
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/idle"
 )
 
 const (
@@ -28,6 +29,11 @@ type Summary struct {
 	// is split equally, and a batch's time by weight. So the usage of all summaries,
 	// sampled or not, adds up to the time for which the device was busy.
 	Usage []Usage
+
+	// Gaps says why the host was late with its operations after the first. IdleBefore is how
+	// long the device was idle within the scope before that one, if the host was at work.
+	Gaps       idle.Tally
+	IdleBefore int64
 
 	kernels  bounded.Top[unique.Handle[string], struct{}]
 	blockers bounded.Top[tenant, tenantRun]
@@ -76,6 +82,15 @@ func (s *Summary) init(device *Device) {
 
 // addOp counts an operation, which began to count as the scope's time when it was launched.
 func (s *Summary) addOp(op *Operation, launched int64) {
+	switch {
+	case s.Ops > 0 && op.Start > s.OpTimes.End:
+		s.Gaps.Add(op.Host.Judge(s.OpTimes.End, op.Start))
+	case s.Ops == 0 && s.scope.Kind != Window && !s.scope.IsLate():
+		if gap := op.Host.Judge(max(op.Device.lastEnd, s.scope.Began), op.Start); gap.Time >= idle.LongGap {
+			s.IdleBefore = gap.Time
+		}
+	}
+	op.Device.lastEnd = max(op.Device.lastEnd, op.End)
 	s.OpTimes.Cover(launched, op.End)
 	s.Ops++
 	switch elapsed := op.Duration(); {
@@ -117,6 +132,7 @@ func (s *Summary) Merge(other *Summary) {
 	s.OpTimes.Merge(other.OpTimes)
 	s.allocationTimes.Merge(other.allocationTimes)
 	s.Ops += other.Ops
+	s.Gaps.Merge(&other.Gaps)
 	s.Busy += other.Busy
 	s.usage += other.usage
 	s.OpTimes.End = max(s.OpTimes.End, s.OpTimes.Start+s.Busy)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
+	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/idle"
 )
 
@@ -162,7 +163,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 			return jsonOperator{o.Name, o.Host.Count, o.Own.Count, o.Own.Time, o.Nested, o.Host.Time}
 		}),
 		Calls: mapped(r.Calls, func(c analysis.Call) jsonTotal { return newJSONTotal(c.Name, c.OpTotal) }),
-		Usage: []jsonUsage{},
+		Usage: r.jsonUsage(),
 		Profiles: mapped(r.Profiles, func(p analysis.Profile) jsonProfile {
 			time := newJSONPart(analysis.Part{Name: p.Name, Estimate: p.Time})
 			return jsonProfile{time, p.Steps, mapped(p.Kernels, newJSONPart), mapped(p.Operators, newJSONPart), mapped(p.Idle, newJSONPart)}
@@ -202,4 +203,18 @@ func (r *Report) jsonKernels() []jsonTotal {
 		kernels = append(kernels, newJSONTotal("(other kernels)", rest.Total))
 	}
 	return kernels
+}
+
+func (r *Report) jsonUsage() []jsonUsage {
+	usage := mapped(r.Usage.Accounts, func(u correlate.Usage) jsonUsage {
+		labels := map[string]string{}
+		for _, label := range u.Account.Labels {
+			labels[label.Key] = label.Value
+		}
+		return jsonUsage{u.Account.Name, labels, u.Account.Phase, u.Time}
+	})
+	if r.Usage.Other > 0 {
+		usage = append(usage, jsonUsage{Name: "(other accounts)", Labels: map[string]string{}, Time: r.Usage.Other})
+	}
+	return usage
 }

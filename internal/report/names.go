@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/otelgpu/go-otelgpu/activity"
@@ -69,6 +70,16 @@ func scopeName(s analysis.Scope) string {
 		return fmt.Sprintf("#%d %s", s.Step, name)
 	}
 	return name
+}
+
+// accountName is such as "step · decode · model=llama tenant=acme".
+func accountName(a *correlate.Account) string {
+	var labels []string
+	for _, label := range a.Labels {
+		labels = append(labels, label.Key+"="+label.Value)
+	}
+	parts := slices.DeleteFunc([]string{a.Name, a.Phase, strings.Join(labels, " ")}, func(part string) bool { return part == "" })
+	return cmp.Or(strings.Join(parts, " · "), "(no name or labels)")
 }
 
 func rankingHeading(r analysis.Ranking) string {

@@ -24,6 +24,7 @@ const (
 	shownScopes    = 5
 	shownFindings  = 7
 	shownOperators = 8
+	shownAccounts  = 10
 	shownCalls     = 5
 	barWidth       = 12
 )
@@ -46,6 +47,7 @@ func (r *Report) WriteText(w io.Writer, opts TextOptions) error {
 	r.writeFindings(t)
 	r.writeCollectives(t)
 	r.writeScopes(t)
+	r.writeUsage(t)
 	r.writeKernels(t)
 	r.writeTransfers(t)
 	r.writeOperators(t)

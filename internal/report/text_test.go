@@ -133,3 +133,19 @@ func TestTextStaysTextAndFits(t *testing.T) {
 		}
 	}
 }
+
+func TestUsageAddsUpToTheBusyTime(t *testing.T) {
+	p := reporttest.NewProcess(1)
+	const batch = "step label.model=llama traceparent=none;weight=3;phase=prefill;label.tenant=acme " +
+		"traceparent=00-ab000000000000000000000000000001-0000000000000001-00;phase=decode"
+	now := p.Range(1, 1000, batch, nil, func(now int64) int64 { return p.Launch(1, now, reporttest.Kernel("gemm"), 8e6) })
+	p.Launch(1, now, reporttest.Kernel("unowned"), 2e6)
+	r := reportOf(analysis.Options{}, p)
+	wantParts(t, textOf(t, r, nil, report.TextOptions{}),
+		"step · prefill · model=llama tenant=acme 6.00 ms 60.0%", "step · decode · model=llama 2.00 ms 20.0%", "(no name or labels) 2.00 ms")
+	var out strings.Builder
+	if err := r.WriteJSON(&out); err != nil {
+		t.Fatal(err)
+	}
+	wantParts(t, out.String(), `"usage": [ { "name": "step", "labels": { "model": "llama", "tenant": "acme" }, "phase": "prefill", "time_ns": 6000000 }`)
+}

@@ -104,3 +104,22 @@ func (r *Report) writeCollectives(t *terminal) {
 		t.paragraph(faint, indent, "And "+formatCount(uint64(rest))+" more, for which the others waited less.")
 	}
 }
+
+func (r *Report) writeUsage(t *terminal) {
+	if !r.Usage.HasLabels() {
+		return
+	}
+	row := func(name cell, time int64) []cell {
+		row := append([]cell{name}, cells(formatDuration(time), formatShare(time, r.Usage.Total))...)
+		return append(row, shareBar(fraction(time, r.Usage.Total), barWidth))
+	}
+	accounts, rest := r.Usage.Top(shownAccounts)
+	var rows [][]cell
+	for _, u := range accounts {
+		rows = append(rows, row(styled(plain, accountName(u.Account)), u.Time))
+	}
+	if !rest.IsEmpty() {
+		rows = append(rows, row(styled(faint, restName(rest)), rest.Total))
+	}
+	t.table([]string{"Usage", "busy time", "share", ""}, rows)
+}
