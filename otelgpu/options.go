@@ -55,6 +55,10 @@ func WithTraceLimit(spans int) Option { return mapping(spanmap.WithTraceLimit(sp
 // limit. The default is OTELGPU_RATE_LIMIT, or 5,000.
 func WithRateLimit(spansPerSecond int) Option { return mapping(spanmap.WithRateLimit(spansPerSecond)) }
 
+// WithFoldCounts adds the count and the total time to the name of a folded span, as in
+// "gemm ×212, 1.7 ms", so that a waterfall shows them. The default is OTELGPU_FOLD_COUNTS, or off.
+func WithFoldCounts() Option { return mapping(spanmap.WithFoldCounts()) }
+
 // WithSpanExporter sends spans to exporter in place of OTLP. A tracer that starts
 // owns it and shuts it down, so do not share it with a TracerProvider.
 func WithSpanExporter(exporter sdktrace.SpanExporter) Option {

@@ -35,6 +35,7 @@ type config struct {
 	meters         metric.MeterProvider
 	hideUnowned    bool
 	guessByProcess bool
+	foldCounts     bool
 	sinks          []correlate.Sink // beside the mapper's own
 }
 
@@ -60,6 +61,13 @@ func WithTraceLimit(spans int) Option {
 // source. Zero means no limit.
 func WithRateLimit(spansPerSecond int) Option {
 	return option(func(c *config) { c.rateLimit = min(max(spansPerSecond, 0), maxRateLimit) })
+}
+
+// WithFoldCounts adds the count and the total time to the name of a folded span, as in
+// "gemm ×212, 1.7 ms". In a waterfall such a span otherwise looks like one slow operation.
+// Nearly every name is then new, which does not suit a backend that indexes span names.
+func WithFoldCounts() Option {
+	return option(func(c *config) { c.foldCounts = true })
 }
 
 // WithSeed makes ids repeatable: the same seed, options and events give the same

@@ -41,6 +41,7 @@ type outcomes struct{ represented, unsampled, dropped uint64 }
 
 func newSpanSink(c *config, ids *correlate.IDs, anomalies anomaly.Counts, emit func(*Span)) *spanSink {
 	w := newWriter(emit, ids)
+	w.foldCounts = c.foldCounts
 	k := &spanSink{
 		details: detailHistory{first: c.detail}, hideUnowned: c.hideUnowned, anomalies: anomalies,
 		writer: w, trees: newTreeSet(c.traceLimit), budget: newBudget(c, &w.emitted), steps: newStepPicker(),

@@ -2,6 +2,7 @@ package spanmap
 
 import (
 	"slices"
+	"strconv"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
@@ -14,9 +15,10 @@ import (
 // A writer builds one span at a time, and hands it on. Where its methods get an id that
 // is zero, they make a new one.
 type writer struct {
-	emit    func(*Span)
-	ids     *correlate.IDs
-	emitted uint64
+	emit       func(*Span)
+	ids        *correlate.IDs
+	emitted    uint64
+	foldCounts bool
 
 	span    Span
 	buffer  [48]attribute.KeyValue // the span's attributes, unless it has more or has a Common
@@ -89,7 +91,11 @@ func (w *writer) buildItem(to *correlate.Destination, it *item, parent trace.Spa
 
 // buildGroup builds a folded span, which runs from its first item's start to its last one's end.
 func (w *writer) buildGroup(to *correlate.Destination, id, parent trace.SpanID, name *correlate.Name, g *group) {
-	w.build(to, id, parent, name.Text, spanattr.TypeOf(name.Kind), g.times)
+	text := name.Text
+	if w.foldCounts && g.count > 1 {
+		text += " ×" + strconv.FormatInt(g.count, 10) + ", " + formatDuration(g.total)
+	}
+	w.build(to, id, parent, text, spanattr.TypeOf(name.Kind), g.times)
 	w.span.Attributes = spanattr.Name(w.span.Attributes, name)
 	if !name.Kind.IsOp() {
 		w.add(attr.FoldCount.Int64(g.count), attr.FoldDuration.Int64(g.total), attr.FoldMaxDuration.Int64(g.longest))

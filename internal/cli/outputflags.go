@@ -23,6 +23,7 @@ type outputFlags struct {
 	traceLimit  int
 	snapshotMiB uint16
 	rateLimit   int
+	foldCounts  bool
 
 	warnings []error // of the variables that give the defaults
 }
@@ -46,6 +47,7 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.Pprof, "pprof", "", "write GPU time by range and kernel to `FILE`, for go tool pprof")
 	flags.Var(&f.detail, "detail", "auto folds spans to fit --trace-limit, all keeps every one, summary keeps totals")
 	flags.IntVar(&f.traceLimit, "trace-limit", defaults.TraceLimit, "at most `N` spans in a trace, with --detail=auto")
+	flags.BoolVar(&f.foldCounts, "fold-counts", defaults.FoldCounts, "add its count and total time to the name of each folded span")
 	completeWith(cmd, "detail", "auto", "all", "summary")
 	completeWith(cmd, "trace-limit")
 	completeWith(cmd, "endpoint")
@@ -90,7 +92,7 @@ func (f *outputFlags) writesOver(source io.Reader) bool {
 func (f *outputFlags) config(title string, messages *console.Console, text io.Writer) (pipeline.Config, error) {
 	return pipeline.Config{
 		Outputs: f.Outputs, Title: title, Console: messages, Text: text, Warnings: f.warnings,
-		Limits: envconfig.Limits{Detail: f.detail.Detail, TraceLimit: f.traceLimit, RateLimit: f.rateLimit},
+		Limits: envconfig.Limits{Detail: f.detail.Detail, TraceLimit: f.traceLimit, RateLimit: f.rateLimit, FoldCounts: f.foldCounts},
 	}, f.validate()
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -146,4 +147,18 @@ func TestDiffRefusesWhatItCannotCompare(t *testing.T) {
 	execute(t, nil, "diff", before, file(`{"version": 2, "devices": []}`)).want(t, 1, "has version 2")
 	execute(t, nil, "diff", before, file(`{"version": 1, "devices": [`)).want(t, 1, "cut short")
 	execute(t, nil, "diff", before, file(`{"profiles": [], "version": 1}`)).want(t, 1, "no GPU work")
+}
+
+func TestFoldedSpansAreNamedWithTheirCountsOnlyOnRequest(t *testing.T) {
+	counted := regexp.MustCompile(`"name":"sim::[a-z_]+ ×\d+, [\d.]+ [µm]s"`)
+	hasCounts := func(args ...string) bool {
+		return counted.MatchString(importToFile(t, nil, append(args, "--trace-limit", "40", before)...).want(t, 0).output)
+	}
+	if hasCounts() || !hasCounts("--fold-counts") {
+		t.Error("the flag does not decide")
+	}
+	t.Setenv("OTELGPU_FOLD_COUNTS", "true")
+	if !hasCounts() || hasCounts("--fold-counts=false") {
+		t.Error("the variable does not set the default")
+	}
 }

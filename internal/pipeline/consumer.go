@@ -34,6 +34,9 @@ func (p *Pipeline) SetSource(res *resource.Resource, path string) {
 func (p *Pipeline) NewConsumer(res *resource.Resource, options ...spanmap.Option) *Consumer {
 	options = append(slices.Clip(options),
 		spanmap.WithResource(res), spanmap.WithDetail(p.config.Limits.Detail), spanmap.WithTraceLimit(p.config.Limits.TraceLimit))
+	if p.config.Limits.FoldCounts {
+		options = append(options, spanmap.WithFoldCounts())
+	}
 	if p.collector != nil {
 		// Reports get every record, whatever --detail sends to a backend, and with the same ids.
 		options = append(options, mapperhook.WithSink(p.collector.NewSink()).(spanmap.Option))

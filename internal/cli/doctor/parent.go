@@ -117,7 +117,7 @@ func startChild(command []string) (*childProcess, error) {
 func withheldFromChild(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	return strings.HasPrefix(name, "OTEL_") ||
-		slices.Contains([]string{cudaInjection, nvtxInjection, envconfig.Detail, envconfig.TraceLimit, envconfig.RateLimit}, name)
+		slices.Contains([]string{cudaInjection, nvtxInjection, envconfig.Detail, envconfig.TraceLimit, envconfig.RateLimit, envconfig.FoldCounts}, name)
 }
 
 func (c *childProcess) awaitExit() bool {

@@ -11,13 +11,15 @@ const (
 	Detail     = "OTELGPU_DETAIL"
 	TraceLimit = "OTELGPU_TRACE_LIMIT"
 	RateLimit  = "OTELGPU_RATE_LIMIT"
+	FoldCounts = "OTELGPU_FOLD_COUNTS"
 )
 
-// Limits is how much the mapper may emit.
+// Limits is how much the mapper may emit, and how it shows what it has folded to fit.
 type Limits struct {
 	Detail     spanmap.Detail
 	TraceLimit int
 	RateLimit  int
+	FoldCounts bool
 }
 
 // Read returns the defaults, changed by the variables that are set. It ignores a bad
@@ -30,10 +32,15 @@ func Read() (limits Limits, warnings []error) {
 	}
 	env.Int(&limits.TraceLimit, spanmap.MinTraceLimit, "spans", TraceLimit)
 	env.Int(&limits.RateLimit, 0, "spans", RateLimit)
+	limits.FoldCounts = env.Choice([]string{"true", "false"}, FoldCounts) == "true"
 	return limits, env.Warnings
 }
 
 // Options returns the limits as the mapper takes them.
 func (l Limits) Options() []spanmap.Option {
-	return []spanmap.Option{spanmap.WithDetail(l.Detail), spanmap.WithTraceLimit(l.TraceLimit), spanmap.WithRateLimit(l.RateLimit)}
+	options := []spanmap.Option{spanmap.WithDetail(l.Detail), spanmap.WithTraceLimit(l.TraceLimit), spanmap.WithRateLimit(l.RateLimit)}
+	if l.FoldCounts {
+		options = append(options, spanmap.WithFoldCounts())
+	}
+	return options
 }
