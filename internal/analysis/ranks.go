@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// So many collectives are kept to be matched. The ranks of a live run go forward
-	// together, but those of a recording are read one after the other.
-	maxLiveCollectives, maxRecordedCollectives = 1 << 15, 1 << 20
+	// So many collectives are kept to be matched. The ranks of a live run report within
+	// a second or so of each other, but those of a recording are read one after the other.
+	maxCollectivesPerLiveDevice, maxRecordedCollectives = 1 << 15, 1 << 20
 
 	// The offset between two clocks changes by less than this within a unit.
 	clockDrift = int64(time.Millisecond)
@@ -80,7 +80,7 @@ type collectiveMatcher struct {
 }
 
 // add takes the collectives of a scope that has finished.
-func (m *collectiveMatcher) add(collectives []*collective, in unit, step *Step, live bool) {
+func (m *collectiveMatcher) add(collectives []*collective, in unit, step *Step, limit int) {
 	for _, c := range collectives {
 		key := roundKey{*c.collectiveKind, in}
 		if c.number > 0 && in.name == "" {
@@ -104,7 +104,7 @@ func (m *collectiveMatcher) add(collectives []*collective, in unit, step *Step, 
 		r.add(c)
 		m.count++
 	}
-	if live && m.count > maxLiveCollectives || m.count > maxRecordedCollectives {
+	if m.count > limit {
 		m.retire()
 	}
 }

@@ -185,13 +185,13 @@ func TestALiveRunMatchesByCommunicatorInBoundedMemory(t *testing.T) {
 					p.mapLive(mappers[i])
 				}
 			}
-			if round%2000 == 0 {
+			if round%4000 == 0 {
 				peak = max(peak, liveHeap())
 			}
 		}
 		return peak
 	}
-	const untilFull, rounds = 20_000, 36_000
+	const untilFull, rounds = 34_000, 52_000
 	full := run(0, untilFull)
 	if grown := run(untilFull, rounds) - full; grown > 3e6 {
 		t.Errorf("the rest of the run took %d bytes more", grown)

@@ -219,7 +219,11 @@ func (s *sink) finish(scope *openScope) {
 			step = s.steps.add(scope.Scope, time)
 		}
 	}
-	s.collectives.add(scope.collectives, s.labels.unitOf(scope.Scope, s.live), step, s.live)
+	limit := maxRecordedCollectives
+	if s.live {
+		limit = min(limit, maxCollectivesPerLiveDevice*max(len(s.Collector.devices.running), 1))
+	}
+	s.collectives.add(scope.collectives, s.labels.unitOf(scope.Scope, s.live), step, limit)
 }
 
 func (s *sink) addSummaries(scope *correlate.Scope) {
