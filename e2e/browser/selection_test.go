@@ -118,3 +118,15 @@ func TestBlockersAddUp(t *testing.T) {
 		t.Errorf("it was blocked by %q", blockers)
 	}
 }
+
+func TestLabelsSayWhoBlockedAndWhoUsedTheGPU(t *testing.T) {
+	bulk, chat := reporttest.Request(1), reporttest.Request(2)
+	bulk.Labels = []activity.Label{{Key: "tenant", Value: "<b>bulk"}}
+	chat.Labels = []activity.Label{{Key: "tenant", Value: "chat"}}
+	page := open(t, "", analysis.Options{}, queue(bulk, chat))
+	page.search("tenant=chat" + kb.Enter)
+	page.wantText("the count", page.text("#matches"), "1 of 1")
+	page.wantText("its blocker", page.facts("facts")["Blocked by"], "scope 0 tenant=<b>bulk for 1.00 ms")
+	page.click("#tab-usage")
+	page.wantText("the usage", page.text("#table"), "tenant=<b>bulk", "tenant=chat", "50.0%")
+}

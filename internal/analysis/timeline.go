@@ -78,6 +78,7 @@ type Summary struct {
 	correlate.Totals
 	CPUWait int64
 	Late    bool
+	Account *correlate.Account // has the labels of its scope
 
 	Kernels       []correlate.KernelTime
 	OtherKernels  int64

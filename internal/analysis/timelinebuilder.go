@@ -127,7 +127,7 @@ func (b *timelineBuilder) addAllocation(a *correlate.Allocation) {
 }
 
 func (b *timelineBuilder) addSummary(s *correlate.Scope, summary *correlate.Summary, cpuWait int64) {
-	kept := &Summary{Totals: summary.Totals, CPUWait: cpuWait, Late: s.IsLate() || summary.Late}
+	kept := &Summary{Totals: summary.Totals, CPUWait: cpuWait, Late: s.IsLate() || summary.Late, Account: s.Account}
 	kept.Kernels, kept.OtherKernels = summary.TopKernels(make([]correlate.KernelTime, spanattr.ShownKernels))
 	blockers, rest := summary.TopBlockers(make([]correlate.Blocker, keptBlockers))
 	for _, blocker := range blockers {

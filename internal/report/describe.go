@@ -42,7 +42,7 @@ func describe(timeline *analysis.Timeline, t *analysis.Template) description {
 	}
 	s := t.Summary
 	list := spanattr.Summary(nil, t.Scope, &s.Totals, s.CPUWait)
-	list = spanattr.Device(list, t.Device)
+	list = spanattr.Labels(spanattr.Device(list, t.Device), s.Account)
 	list = spanattr.TopKernels(list, s.Kernels, s.OtherKernels)
 	unlinked := s.OtherBlockers
 	for _, b := range s.Blockers[min(len(s.Blockers), spanattr.ShownBlockers):] {

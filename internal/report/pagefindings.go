@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
@@ -65,6 +66,7 @@ func (r *Report) pageFindings(timeline *pageTimeline) (table pageTable[pageFindi
 		}
 		table.add(row)
 	}
+	table.Note = strings.Join(r.idleNotes(), " ")
 	return table
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 )
 
-// maxPageOperators keeps the table quick to draw when each range has a name of its own.
-const maxPageOperators = 1000
+// maxPageRows keeps a table quick to draw when each range or label is different.
+const maxPageRows = 1000
 
 // pageData is all that the page knows. Its text is cleaned as for a terminal,
 // since bidirectional overrides and line breaks mislead in a browser too.
@@ -27,6 +27,7 @@ type pageData struct {
 	Devices   pageTable[pageDevice]   `json:"devices"`
 	Ranks     pageTable[pageDevice]   `json:"ranks"`
 	Scopes    pageTable[pageScope]    `json:"scopes"`
+	Usage     pageTable[pageUsage]    `json:"usage"`
 	Kernels   pageTable[pageOpTotal]  `json:"kernels"`
 	Transfers pageTable[pageOpTotal]  `json:"transfers"`
 	Operators pageTable[pageOperator] `json:"operators"`
@@ -90,6 +91,12 @@ type pageOperator struct {
 	HostTime int64  `json:"hostTime"`
 }
 
+type pageUsage struct {
+	Name  string `json:"name"`
+	Time  int64  `json:"time"`
+	Share string `json:"share"`
+}
+
 type pageAnomaly struct {
 	Reason string `json:"reason"`
 	Extent string `json:"extent"`
@@ -113,6 +120,7 @@ func (r *Report) pageData() *pageData {
 		Devices:      pageTable[pageDevice]{Rows: r.topDevices(len(r.Devices)+1, timeline), Note: r.deviceNote()},
 		Ranks:        r.pageRanks(timeline),
 		Scopes:       r.pageScopes(timeline),
+		Usage:        r.pageUsage(),
 		Kernels:      r.pageKernels(),
 		Operators:    r.pageOperators(),
 		Calls:        r.pageCalls(),
@@ -145,8 +153,20 @@ func (r *Report) pageScopes(timeline *pageTimeline) (table pageTable[pageScope])
 	return table
 }
 
+func (r *Report) pageUsage() (table pageTable[pageUsage]) {
+	if !r.Usage.HasLabels() {
+		return table
+	}
+	accounts, rest := r.Usage.Top(maxPageRows)
+	for _, u := range accounts {
+		table.add(pageUsage{Name: safetext.Clean(accountName(u.Account)), Time: u.Time, Share: formatShare(u.Time, r.Usage.Total)})
+	}
+	noteRest(&table, rest, rest.Total)
+	return table
+}
+
 func (r *Report) pageOperators() (table pageTable[pageOperator]) {
-	operators, rest := r.TopOperators(maxPageOperators)
+	operators, rest := r.TopOperators(maxPageRows)
 	for _, o := range operators {
 		row := pageOperator{newPageOpTotal(o.Name, "", o.Name, o.Own), o.Nested, o.Host.Count, o.Host.Time}
 		if o.Name == analysis.NoRange {

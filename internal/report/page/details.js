@@ -63,8 +63,8 @@ function ownTimeFact(summary) {
 
 // blockerFacts accounts for all the blocked time of a summary.
 function blockerFacts(summary) {
-  const lines = blockersOf(summary).map(({ trace, time, event }) => [
-    event === NONE ? "another scope" : linkTo(event), ` for ${formatDuration(time)}`, muted(` · trace ${trace}`)]);
+  const who = (event) => (event === NONE ? "another scope" : linkTo(event, [nameOf(event), ...templateOf(event).labels].join(" ")));
+  const lines = blockersOf(summary).map(({ trace, time, event }) => [who(event), ` for ${formatDuration(time)}`, muted(` · trace ${trace}`)]);
   const others = columns.otherBlockers[summary];
   if (others) lines.push([`${lines.length > 0 ? "and " : ""}others for ${formatDuration(others)}`]);
   if (lines.length === 0) return [];

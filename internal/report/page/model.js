@@ -4,6 +4,7 @@
 const data = JSON.parse(byId("data").textContent);
 const columns = data.timeline;
 const NONE = -1;
+const LABEL = "gpu.label.";
 
 // Times after the start of the run. They are for drawing: exact figures come from the columns.
 const starts = Float64Array.from(columns.start ?? [], Number);
@@ -23,7 +24,8 @@ function splitOf(attributes) {
 
 const templates = (columns.templates ?? []).map(({ kind, name, aliases, pairs }) => {
   const attributes = new Map(pairs.map((pair) => columns.pairs[pair]));
-  const template = { kind, name, names: [name, ...(aliases ?? [])], attributes, isOperation: operationKinds.has(kind) };
+  const labels = [...attributes].filter(([key]) => key.startsWith(LABEL)).map(([key, value]) => `${key.slice(LABEL.length)}=${value}`);
+  const template = { kind, name, names: [name, ...(aliases ?? []), ...labels], labels, attributes, isOperation: operationKinds.has(kind) };
   return kind === "summary" ? { ...template, ...splitOf(attributes) } : template;
 });
 
@@ -121,7 +123,7 @@ function operationsOf(event) {
 // summariesOf lists the summaries of a scope, which is given as one of them or as its range.
 const summariesOf = (event) => eventsWhere((i) => templateOf(i).kind === "summary" && (i === event || parentOf(i) === event));
 
-// matching finds text in names, or the start of a trace id, or a whole correlation
+// matching finds text in names and labels, or the start of a trace id, or a whole correlation
 // id. Text in double quotes must be a whole name.
 function matching(query) {
   const whole = /^"(.*)"$/s.exec(query)?.[1];

@@ -3,8 +3,8 @@
 // that were left out, from a pageTable of pagetotals.go.
 
 function nameColumn(title, lead = () => "") {
-  return column(title, (row) => `${row.name} ${row.detail}`.toLowerCase(), (_, row) =>
-    element("div", { className: "clip", title: row.query || row.detail }, lead(row), row.name, muted(row.detail)));
+  return column(title, (row) => `${row.name} ${row.detail ?? ""}`.toLowerCase(), (_, row) =>
+    element("div", { className: "clip", title: row.query || row.detail || row.name }, lead(row), row.name, muted(row.detail ?? "")));
 }
 
 const timeColumn = (title, value, wide) => column(title, value, formatDuration, wide);
@@ -83,6 +83,12 @@ const tabs = [
     ...data.scopes,
     columns: [nameColumn("Scope"), ...splitColumns(({ busy, blocked, idle }) => (data.hasRequests ? { busy, blocked, idle } : { busy, idle }))],
     open: (scope) => scope.event !== NONE && goTo(scope.event),
+  },
+  {
+    id: "usage",
+    title: "Usage",
+    ...data.usage,
+    columns: [nameColumn("Scope, phase and labels"), timeColumn("Busy time", (row) => row.time), column("Share", (row) => row.time, (_, row) => row.share)],
   },
   {
     id: "kernels",
