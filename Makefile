@@ -9,10 +9,10 @@ in-modules = status=0; for module in $(MODULES); do (cd $$module && $(1)) || sta
 # Users build our C with their own flags. Here a warning is an error.
 strict := CGO_CFLAGS='-O2 -g -Wall -Wextra -Wno-unused-parameter -Werror'
 
-.PHONY: help build demo quick test lint bench soak dist gpu-bundle
+.PHONY: help build demo quick test test-vllm-ranks lint bench soak dist gpu-bundle
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the command as bin/otelgpu
 	go build -o bin/otelgpu ./cmd/otelgpu
@@ -28,13 +28,17 @@ test: ## Fetch the outside tools, and run every test under the race detector
 	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
 	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -count=1 -timeout 30m ./...)
 
+test-vllm-ranks: ## Run vLLM with two ranks, async scheduling and its own tracing, which make test leaves out
+	@scripts/fetch jaeger vllm
+	go test -C e2e/backends -count=1 -timeout 30m -run TestUnchangedVLLMWithTwoRanks . -vllm-ranks
+
 lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and compare the API with the release
 	@scripts/fetch golangci-lint python pytorch
 	$(CACHE)/python/bin/ruff check --no-cache . && $(CACHE)/python/bin/ruff format --no-cache --check .
 	cd examples/python-worker && $(CACHE)/python/bin/mypy --strict .
 	$(CACHE)/python/bin/mypy --strict --untyped-calls-exclude torch --python-executable $(CACHE)/pytorch/bin/python \
 		--cache-dir $(CACHE)/pytorch/.mypy_cache internal/cmd/gpucheck/bundle internal/cmd/gpucheck/testdata/python
-	$(CACHE)/python/bin/mypy --strict python cmd/otelgpu/testdata
+	$(CACHE)/python/bin/mypy --strict python cmd/otelgpu/testdata e2e/backends/testdata/vllm
 	scripts/check-platforms
 	scripts/check-api
 	$(strict) go build ./otelgpu ./internal/live/cuda

@@ -68,3 +68,14 @@ func (p *program) await(ready func() bool) {
 		}
 	}
 }
+
+// stop asks the program to end, and waits until it has.
+func (p *program) stop() {
+	p.t.Helper()
+	_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-p.ended:
+	case <-time.After(programPatience):
+		p.t.Fatal("the program does not end")
+	}
+}

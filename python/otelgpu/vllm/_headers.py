@@ -24,8 +24,8 @@ _MAX_LABEL = 128
 
 def baggage_keys() -> frozenset[str]:
     """Returns the keys of the baggage that the operator allows as labels."""
-    keys = os.environ.get("OTELGPU_BAGGAGE_LABELS", "").split(",")
-    return frozenset(key.strip() for key in keys) - {""}
+    keys = os.environ.get("OTELGPU_BAGGAGE_LABELS", "")
+    return frozenset(keys.replace(",", " ").split())
 
 
 def context_word(headers: Mapping[str, str]) -> str:

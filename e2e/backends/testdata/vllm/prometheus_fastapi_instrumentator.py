@@ -1,0 +1,5 @@
+"""vLLM's server imports this package for its HTTP metrics, and conda-forge lacks it."""
+
+from unittest.mock import Mock
+
+Instrumentator = Mock()
