@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 )
 
@@ -38,6 +40,7 @@ var statKindsByName = map[string]statKind{
 // A stat is a value of an event or a plane. Its text lies in the plane's data.
 type stat struct {
 	present bool
+	kind    statKind
 	number  int64
 	text    []byte
 }
@@ -55,35 +58,42 @@ type plane struct {
 // An eventName is what all events with one name id share.
 type eventName struct {
 	raw   []byte
-	stats [][]byte
+	stats []stat          // at most one of each kind
 	text  eventstore.Text // set when first needed, so that private names are never stored
 }
 
-// maxSharedStats bounds the work that one small event can cause. Real names have a dozen.
-const maxSharedStats = 64
-
 func (r *reader) newPlane(data []byte) *plane {
 	p := &plane{reader: r, data: data, eventNames: map[uint64]*eventName{}, statNames: map[uint64][]byte{}}
-	for f := range r.fields(data) {
-		if f.id != planeEventNames && f.id != planeStatNames {
-			continue
-		}
-		r.countItem()
-		id, metadata := r.find(f.data, entryKey).number, r.find(f.data, entryValue).data
-		name := r.find(metadata, metadataName).data
-		if f.id == planeStatNames {
-			p.statNames[id] = name
-			continue
-		}
-		shared := &eventName{raw: name}
+	for id, metadata := range r.entries(data, planeStatNames) {
+		p.statNames[id] = r.find(metadata, metadataName).data
+	}
+	for id, metadata := range r.entries(data, planeEventNames) {
+		// A name's stats are decoded here, once, because millions of tiny events may refer to it.
+		var shared stats
 		for s := range r.repeated(metadata, metadataStats) {
-			if len(shared.stats) < maxSharedStats && len(s) <= maxStatSize {
-				shared.stats = append(shared.stats, s)
+			p.readStat(s, &shared)
+		}
+		name := &eventName{raw: r.find(metadata, metadataName).data}
+		for _, s := range shared {
+			if s.present {
+				name.stats = append(name.stats, s)
 			}
 		}
-		p.eventNames[id] = shared
+		p.eventNames[id] = name
 	}
 	return p
+}
+
+// entries walks one of a plane's maps from ids to metadata.
+func (r *reader) entries(plane []byte, id protowire.Number) iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		for entry := range r.repeated(plane, id) {
+			r.countItem()
+			if !yield(r.find(entry, entryKey).number, r.find(entry, entryValue).data) {
+				return
+			}
+		}
+	}
 }
 
 // maxStatSize bounds a stat that many events may refer to. Those that are read are far shorter.
@@ -105,7 +115,7 @@ func (p *plane) readStat(message []byte, into *stats) {
 		}
 	}
 	if kind, ok := statKindsByName[string(name[:min(len(name), maxStatSize)])]; ok {
-		value.text = value.text[:min(len(value.text), maxStatSize)]
+		value.kind, value.text = kind, value.text[:min(len(value.text), maxStatSize)]
 		into[kind] = value
 	}
 }
@@ -189,7 +199,7 @@ func (p *plane) readEvent(data []byte, l line, e *event) bool {
 		return false
 	}
 	for _, s := range e.name.stats {
-		p.readStat(s, &e.stats)
+		e.stats[s.kind] = s
 	}
 	for s := range p.repeated(data, eventStats) {
 		p.readStat(s, &e.stats)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore"
 	"github.com/otelgpu/go-otelgpu/internal/recording/eventstore/storetest"
@@ -130,6 +131,23 @@ func TestEveryCutGivesWholePlanesOrAnError(t *testing.T) {
 			t.Fatalf("%d bytes gave only the warnings %q", size, rec.Warnings)
 		}
 	}
+}
+
+// If each event decoded its name's stats again, this file of 2 MB would take minutes.
+func TestStatsOfANameAreDecodedOnce(t *testing.T) {
+	nested := func(id protowire.Number, parts ...[]byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, id, protowire.BytesType), slices.Concat(parts...))
+	}
+	const events = 1_000_000
+	slowStat := nested(metadataStats, bytes.Repeat([]byte("\x08\x02"), 500))
+	details := nested(metadataStats, []byte("\x08\x01"), nested(statString, []byte("regs:38")))
+	file := nested(spacePlanes,
+		nested(planeName, []byte("/device:GPU:0")),
+		nested(planeLines, nested(lineName, []byte("Steps")), bytes.Repeat(nested(lineEvents), events)),
+		nested(planeLines, nested(lineName, []byte("Stream #7")), nested(lineEvents, []byte("\x10\xe8\x07\x18\xe8\x07"))),
+		nested(planeEventNames, nested(entryValue, nested(metadataName, []byte("gemm")), bytes.Repeat(slowStat, 63), details)),
+		nested(planeStatNames, []byte("\x08\x01"), nested(entryValue, nested(metadataName, []byte("kernel_details")))))
+	wantAmong(t, mustRead(t, append(file, xplanetest.Encode(xplanetest.Environment)...)), "kernel 0 1-2 on 0/7 gemm registers=38")
 }
 
 func TestLimits(t *testing.T) {
