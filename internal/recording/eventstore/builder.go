@@ -98,10 +98,12 @@ func (b *Builder) Finish(format Format, origin int64) *Recording {
 		events := b.Processes[key]
 		events.shift(origin)
 		untimed += events.dropUntimed()
-		events.sort()
+		launches := events.launchTimes()
+		moved := b.moveEarlyDevices(events, launches)
+		events.sort(launches)
 		untimedOps += events.markEarlyOps()
 		if p := b.newProcess(events, format); p != nil {
-			b.checkTimes(p)
+			b.checkTimes(p, moved)
 			rec.LacksOperations = b.checkLaunches(p) || rec.LacksOperations
 			rec.Processes = append(rec.Processes, p)
 		}
@@ -132,9 +134,22 @@ func (b *Builder) newProcess(events *Events, format Format) *Process {
 	return p
 }
 
+// launchTimes returns the start of the call with each correlation id. Of nested calls
+// with one id, the outer wins.
+func (e *Events) launchTimes() map[uint64]int64 {
+	launches := make(map[uint64]int64, len(e.Calls))
+	for i := range e.Calls {
+		call := &e.Calls[i]
+		if start, seen := launches[call.Correlation]; call.Correlation != 0 && (!seen || call.Start < start) {
+			launches[call.Correlation] = call.Start
+		}
+	}
+	return launches
+}
+
 // sort puts ranges and calls in order of their start, the longer first, and
 // operations in order of their launch.
-func (e *Events) sort() {
+func (e *Events) sort(launches map[uint64]int64) {
 	slices.SortFunc(e.Ranges, func(a, b Range) int {
 		if a.Start != b.Start {
 			return cmp.Compare(a.Start, b.Start)
@@ -149,11 +164,6 @@ func (e *Events) sort() {
 	})
 	slices.SortStableFunc(e.Allocations, func(a, b activity.Allocation) int { return cmp.Compare(a.Time, b.Time) })
 
-	launches := make(map[uint64]int64, len(e.Calls))
-	for _, call := range slices.Backward(e.Calls) { // of nested calls with one id, the outer wins
-		launches[call.Correlation] = call.Start
-	}
-	delete(launches, 0)
 	for i := range e.Ops {
 		op := &e.Ops[i]
 		op.launched = cmp.Or(launches[op.Correlation], max(op.Start, 0))

@@ -123,7 +123,7 @@ func TestEventsWithNoTime(t *testing.T) {
 		"kernel and launch at 0": {func(s script) { s.call("cudaLaunchKernel", 0, 0, 2); s.kernel(0, 0, 2) }, []string{untimedCall, untimedOp}},
 		"only the start at 0":    {func(s script) { s.kernel(0, start+50*us, 2) }, []string{untimedOp}},
 		"a range at 0":           {func(s script) { s.addRange("r", 0, start) }, []string{untimedCall}},
-		"long before its launch": {func(s script) { s.launch(start+us, 2); s.kernel(hour, hour+us, 2) }, []string{untimedOp}},
+		"long before its launch": {func(s script) { s.launch(start+us, 2); s.kernel(hour, start+9*us, 2) }, []string{untimedOp}},
 		"before 1970":            {func(s script) { s.kernel(-unixOrigin, -unixOrigin+us, 2) }, []string{untimedOp}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -142,6 +142,37 @@ func TestEventsWithNoTime(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestGPUWhoseClockIsBehindKeepsItsOperations(t *testing.T) {
+	s := newScript()
+	s.launch(2*hour, 1)
+	s.launch(2*hour+20*us, 2)
+	s.kernel(hour+10*us, hour+110*us, 1)
+	s.kernel(hour+150*us, hour+200*us, 2)
+	s.kernel(hour+300*us, hour+310*us, 0) // It has no launch, and moves with the others.
+	rec := s.finish()
+	storetest.WantWarnings(t, rec, "moved to follow their launches (3)")
+	var got []int64
+	for _, op := range storetest.Replay(t, rec.Processes[0]).Ops {
+		got = append(got, (op.Start-unixOrigin-2*hour)/us, (op.End-unixOrigin-2*hour)/us)
+	}
+	if want := []int64{0, 100, 140, 190, 290, 300}; !slices.Equal(got, want) {
+		t.Errorf("got the times %v, want %v", got, want)
+	}
+}
+
+func TestOneEarlyOperationMovesNoOther(t *testing.T) {
+	s := newScript()
+	s.launch(2*hour, 1)
+	s.launch(2*hour+20*us, 2)
+	s.kernel(hour, hour+100*us, 1)
+	s.kernel(2*hour+30*us, 2*hour+40*us, 2)
+	rec := s.finish()
+	storetest.WantWarnings(t, rec, "operations that have no time (1)")
+	if p := rec.Processes[0]; p.Last-p.First != 40*us {
+		t.Errorf("the recording lasts %v", time.Duration(p.Last-p.First))
 	}
 }
 

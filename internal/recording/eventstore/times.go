@@ -102,6 +102,32 @@ func (e *Events) dropUntimed() int {
 	return before - len(e.Ranges) - len(e.Calls) - len(e.Allocations)
 }
 
+// moveEarlyDevices mends the times of each GPU on which every operation ends long before
+// its launch. That GPU's clock is behind, but its durations and gaps are right. So its
+// operations move together, until none starts before its launch. It returns how many moved.
+func (b *Builder) moveEarlyDevices(e *Events, launches map[uint64]int64) (moved int) {
+	if !slices.ContainsFunc(e.Ops, func(op Op) bool { return op.Start != noTime && op.End < launches[op.Correlation]-maxSkew }) {
+		return 0
+	}
+	behind, onTime := map[uint32]int64{}, map[uint32]bool{} // by device
+	for _, op := range e.Ops {
+		if launched, ok := launches[op.Correlation]; ok && op.Start != noTime {
+			device := b.opInfos.values[op.Info].Device
+			behind[device] = max(behind[device], launched-op.Start)
+			onTime[device] = onTime[device] || max(op.Start, op.End) >= launched-maxSkew
+		}
+	}
+	for i := range e.Ops {
+		op := &e.Ops[i]
+		device := b.opInfos.values[op.Info].Device
+		if by := behind[device]; by > 0 && !onTime[device] && op.Start != noTime && max(op.Start, op.End) < MaxTime-by {
+			op.Start, op.End = op.Start+by, op.End+by
+			moved++
+		}
+	}
+	return moved
+}
+
 // markEarlyOps takes the time from operations that start long before their launch. It
 // returns how many operations then have none.
 func (e *Events) markEarlyOps() (untimed int) {
@@ -154,8 +180,12 @@ func (e *Events) longestSilence() (longest int64) {
 }
 
 // checkTimes warns of times that could be right, but hardly are. It changes none.
-func (b *Builder) checkTimes(p *Process) {
+func (b *Builder) checkTimes(p *Process, movedOps int) {
 	const consequence = "so the time traced and the idle time may be far too long"
+	if movedOps > 0 {
+		b.warnOf(p, "a GPU's clock is over a minute behind, so its operations were moved to follow their launches (%d); "+
+			"their durations are right, but launch delays are estimates", movedOps)
+	}
 	if late := p.events.lateOps(); late > 0 {
 		b.warnOf(p, "some operations start over a minute after their launch although the GPU was idle (%d); their clock is probably wrong, %s", late, consequence)
 		p.addLoss(anomaly.ImplausibleTime, late)
