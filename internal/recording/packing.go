@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -33,6 +34,9 @@ var (
 	errZstdWindow = fmt.Errorf("%w: the zstd data needs a window of over %d MiB; pipe it in: zstd -dc --long=31 FILE | otelgpu import -",
 		eventstore.ErrLimit, maxZstdWindow>>20)
 )
+
+// errLink keeps a rank that was packed as a link from going missing in silence.
+const errLink = eventstore.ForeignError("this is a symbolic link; to pack the file that it leads to, use tar -h, or zip without -y")
 
 // A packing is a compression or an archive.
 type packing struct {
@@ -81,14 +85,39 @@ func unpackTar(c *content, visit visitor) error {
 		header, err := archive.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			_, err := io.Copy(io.Discard, c.Reader) // a compression's checksum comes at its very end
-			return err
+			if more, err := nextTar(c); !more {
+				return err
+			}
+			archive = tar.NewReader(c)
 		case err != nil && !errors.Is(err, tar.ErrInsecurePath):
 			return err
-		case header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeGNUSparse, isHidden(header.Name):
+		case isHidden(header.Name):
+		case header.Typeflag == tar.TypeSymlink:
+			if !visit(header.Name, nil, errLink) {
+				return nil
+			}
+		case header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeGNUSparse:
 		case !visit(header.Name, archive, nil):
 			return nil
 		}
+	}
+}
+
+// nextTar skips to the start of a further archive, such as a loop over several machines
+// writes to one pipe. If there is none it reads to the end, where a compression has its checksum.
+func nextTar(c *content) (found bool, err error) {
+	const blockSize = 512
+	for {
+		block, err := c.Peek(blockSize)
+		switch {
+		case errors.Is(err, io.EOF):
+			return false, nil
+		case err != nil:
+			return false, err
+		case isTar(block):
+			return true, nil
+		}
+		_, _ = c.Discard(blockSize) // these bytes are in the buffer already
 	}
 }
 
@@ -99,9 +128,11 @@ func unpackZip(c *content, visit visitor) (err error) {
 			err = fmt.Errorf("its list of files is missing, as when it is cut short (%w)", err)
 			return
 		}
-		err = nil
+		if err = checkZipSizes(archive, file.Size()); err != nil {
+			return
+		}
 		for _, member := range archive.File {
-			if member.Mode().IsRegular() && !isHidden(member.Name) && !visitZipped(member, visit) {
+			if !member.Mode().IsDir() && !isHidden(member.Name) && !visitZipped(member, visit) {
 				return
 			}
 		}
@@ -115,8 +146,24 @@ func unpackZip(c *content, visit visitor) (err error) {
 	return err
 }
 
+// checkZipSizes refuses an archive whose files share their data. The limit on expansion
+// would not stop one, since data can take long to read and still unpack to nothing.
+func checkZipSizes(archive *zip.Reader, size int64) error {
+	left := uint64(size)
+	for _, member := range archive.File {
+		if member.CompressedSize64 > left {
+			return errors.New("its files overlap, or reach past its end")
+		}
+		left -= member.CompressedSize64
+	}
+	return nil
+}
+
 func visitZipped(member *zip.File, visit visitor) bool {
 	const encrypted = 1
+	if member.Mode()&fs.ModeSymlink != 0 {
+		return visit(member.Name, nil, errLink)
+	}
 	if member.Flags&encrypted != 0 {
 		return visit(member.Name, nil, errors.New("the file is encrypted; unpack the archive first"))
 	}

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -27,7 +28,7 @@ type member struct {
 func tarOf(members ...member) []byte {
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	must(0, w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "[link].json", Linkname: "elsewhere"}))
+	must(0, w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "[folder]/"}))
 	for _, m := range members {
 		must(0, w.WriteHeader(&tar.Header{Name: m.name, Size: int64(len(m.content))}))
 		must(w.Write(m.content))
@@ -92,6 +93,44 @@ func TestArchivesGiveEachFile(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestJoinedTarArchivesAreAllRead(t *testing.T) {
+	first, second := tarOf(member{"a", generated(5)}), tarOf(member{"b", generated(6)})
+	padded := slices.Concat(first, make([]byte, 10*512)) // as GNU tar fills its last record
+	for _, joined := range [][]byte{slices.Concat(padded, second), slices.Concat(pack(padded), pack(second))} {
+		wantFiles(t, bytes.NewReader(joined), "a: kineto []", "b: kineto []")
+	}
+}
+
+func TestLinksInArchivesAreNamed(t *testing.T) {
+	var tarred, zipped bytes.Buffer
+	tw := tar.NewWriter(&tarred)
+	must(0, tw.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "rank1.json", Linkname: "/data/rank1.json"}))
+	must(0, tw.Close())
+	zw, header := zip.NewWriter(&zipped), &zip.FileHeader{Name: "rank1.json"}
+	header.SetMode(os.ModeSymlink)
+	must(must(zw.CreateHeader(header)).Write([]byte("/data/rank1.json")))
+	must(0, zw.Close())
+	wantFiles(t, &tarred, "rank1.json: this is a symbolic link")
+	wantFiles(t, &zipped, "rank1.json: this is a symbolic link")
+}
+
+func TestArchiveOfHiddenFilesSaysSo(t *testing.T) {
+	wantFiles(t, bytes.NewReader(tarOf(member{".cache/rank0.json", generated(5)})), ": the archive has no files, or only hidden ones")
+}
+
+func TestZipWhoseFilesShareTheirDataIsRefused(t *testing.T) {
+	const entrySignature, endSize, countsAt, listSizeAt = "PK\x01\x02", 22, 8, 12
+	var single bytes.Buffer
+	w := zip.NewWriter(&single)
+	must(must(w.CreateHeader(&zip.FileHeader{Name: "a"})).Write(generated(5)))
+	must(0, w.Close())
+	archive, end := single.Bytes()[:single.Len()-endSize], single.Bytes()[single.Len()-endSize:]
+	entry := archive[bytes.LastIndex(archive, []byte(entrySignature)):]
+	copy(end[countsAt:], "\x02\x00\x02\x00")
+	binary.LittleEndian.PutUint32(end[listSizeAt:], uint32(2*len(entry)))
+	wantFiles(t, bytes.NewReader(slices.Concat(archive, entry, end)), ": the zip data is damaged: its files overlap")
 }
 
 func TestDamagedArchives(t *testing.T) {

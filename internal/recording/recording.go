@@ -41,7 +41,7 @@ func Files(ctx context.Context, source io.Reader, progress Progress) iter.Seq[Fi
 		}
 		w := &walker{in: in, yield: yield}
 		if w.walk("", in, 0); w.files == 0 {
-			w.emit(File{Err: eventstore.ForeignError("the archive has no files")})
+			w.emit(File{Err: eventstore.ForeignError("the archive has no files, or only hidden ones (with a name or in a folder that begins with a dot)")})
 		}
 	}
 }
