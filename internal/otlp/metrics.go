@@ -27,10 +27,10 @@ func DialMetrics(e Endpoint) (*MetricsClient, error) {
 }
 
 // Send sends an ExportMetricsServiceRequest, and retries until the backend has taken or
-// refused it, or ctx ends. It returns the last failure, or the backend's warning.
-// Once it has retried for stallTime, it also passes each failure to stalled.
+// refused it, or ctx ends. An error means that metrics were lost. Trouble that has lost
+// nothing goes to warn: the backend's warning, and each failure after stallTime of retries.
 // The request must never change afterwards.
-func (c *MetricsClient) Send(ctx context.Context, request []byte, stalled func(error)) error {
+func (c *MetricsClient) Send(ctx context.Context, request []byte, warn func(error)) error {
 	began := time.Now()
 	var retry retryTimer
 	var last error
@@ -39,11 +39,14 @@ func (c *MetricsClient) Send(ctx context.Context, request []byte, stalled func(e
 		switch {
 		case f == nil:
 			return nil
+		case f.kind == warning:
+			warn(f)
+			return nil
 		case !f.retryable():
 			return f
 		case ctx.Err() == nil:
 			if last = f; time.Since(began) > stallTime {
-				stalled(f)
+				warn(f)
 			}
 		}
 		retry.wait(ctx, f, nil)

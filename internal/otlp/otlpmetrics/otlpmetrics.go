@@ -33,7 +33,9 @@ type Backend struct {
 	encoder  *encoder
 	interval time.Duration
 	note     func(error)
-	noteOnce sync.Once
+
+	// A warning or an outage that passed must not use up the note for a later loss.
+	warningOnce, lossOnce sync.Once
 
 	cancel context.CancelFunc
 	wake   chan struct{}
@@ -52,7 +54,7 @@ type export struct {
 }
 
 // Dial returns the backend at an endpoint from otlp.Resolve(otlp.Metrics, ...). It calls
-// note for a bad variable, and then at most once, for the first outage, loss or warning. A backend
+// note for a bad variable, for the first outage or warning, and for the first loss. A backend
 // that takes no metrics is not asked again.
 func Dial(endpoint otlp.Endpoint, note func(error)) (*Backend, error) {
 	encoder, err := newEncoder()
@@ -163,21 +165,22 @@ func (b *Backend) send(ctx context.Context) {
 			<-b.wake
 			continue
 		}
-		switch err := b.client.Send(ctx, request, b.noteFirst); {
+		switch err := b.client.Send(ctx, request, b.noteWarning); {
 		case errors.Is(err, otlp.ErrUnsupported):
 			b.refuseMore()
-			b.noteFirst(&otlp.Error{
+			b.noteLoss(&otlp.Error{
 				Cause:  fmt.Sprintf("%s takes no metrics, so it gets only spans", b.endpoint),
 				Remedy: "For metrics, send to a Collector; to silence this note, set OTEL_METRICS_EXPORTER=none.",
 			})
 			return
 		case err != nil:
-			b.noteFirst(err)
+			b.noteLoss(err)
 		}
 	}
 }
 
-func (b *Backend) noteFirst(err error) { b.noteOnce.Do(func() { b.note(err) }) }
+func (b *Backend) noteWarning(err error) { b.warningOnce.Do(func() { b.note(err) }) }
+func (b *Backend) noteLoss(err error)    { b.lossOnce.Do(func() { b.note(err) }) }
 
 // An exporter is the backend as one provider sees it. It never fails, since the SDK
 // would log each failure.
@@ -192,10 +195,10 @@ func (e *exporter) Export(_ context.Context, metrics *metricdata.ResourceMetrics
 	}
 	request, err := e.encode(metrics)
 	if err != nil {
-		e.backend.noteFirst(fmt.Errorf("cannot encode metrics: %w", err))
+		e.backend.noteLoss(fmt.Errorf("cannot encode metrics: %w", err))
 	}
 	if len(request) > 0 && e.backend.add(export{e, request}) {
-		e.backend.noteFirst(&otlp.Error{
+		e.backend.noteLoss(&otlp.Error{
 			Cause:  fmt.Sprintf("%s has taken no metrics for so long that the oldest were dropped", e.backend.endpoint),
 			Remedy: "Check that the backend runs there, or set OTEL_METRICS_EXPORTER=none.",
 		})

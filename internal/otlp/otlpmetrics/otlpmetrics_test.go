@@ -117,6 +117,34 @@ func TestEachKindOfTroubleCausesOneNote(t *testing.T) {
 	}
 }
 
+func TestAWarningDoesNotHideALaterLoss(t *testing.T) {
+	r, err := otlptest.Start()
+	check(t, err)
+	defer r.Close()
+	endpoint, err := otlp.Resolve(otlp.Metrics, r.GRPCEndpoint())
+	check(t, err)
+	notes := make(chan error, 8)
+	backend, err := Dial(endpoint, func(err error) { notes <- err })
+	check(t, err)
+	provider := backend.NewProvider(resource.Empty())
+	counter, err := provider.Meter("test").Int64Counter("kernels")
+	check(t, err)
+	counter.Add(t.Context(), 7)
+
+	r.SetFaults(otlptest.Faults{Warning: "slow"})
+	check(t, provider.ForceFlush(t.Context()))
+	if note := <-notes; !strings.Contains(note.Error(), "with a warning") {
+		t.Errorf("the first note is %q", note)
+	}
+	r.SetFaults(otlptest.Faults{Token: "another"})
+	check(t, provider.Shutdown(t.Context()))
+	backend.Close(t.Context())
+	close(notes)
+	if note := <-notes; note == nil || !strings.Contains(note.Error(), "credentials") {
+		t.Errorf("the second note is %v", note)
+	}
+}
+
 func TestAFullQueueDropsTheOldest(t *testing.T) {
 	var b Backend
 	for n := range 10 {
