@@ -94,6 +94,17 @@ func TestRunLoadsNothingIntoOtherPythonPrograms(t *testing.T) {
 	run.finish()
 }
 
+func TestPythonHooksStayOffWhenTheSDKIsDisabled(t *testing.T) {
+	m := newMachine(t, cudasim.Config{})
+	m.env = append(m.env, "OTEL_SDK_DISABLED=true")
+	run := m.start(m.otelgpu("run", "--python-spans", python(t), "-B", "-c",
+		`import asyncio, opentelemetry.trace; print(hasattr(asyncio.BaseEventLoop.create_task, "__wrapped__"))`))
+	if wrapped := run.line(); wrapped != "False" {
+		t.Errorf("the program says %s", wrapped)
+	}
+	run.finish()
+}
+
 func TestLibraryComesWithThePythonPackage(t *testing.T) {
 	m := newMachine(t, cudasim.Config{})
 	volume := t.TempDir()

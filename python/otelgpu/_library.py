@@ -12,6 +12,8 @@ def _load() -> Any:
     path = os.environ.get("CUDA_INJECTION64_PATH")
     if not path or not os.environ.get("OTELGPU_SOCKET"):
         return None
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return None  # The library then traces nothing.
     try:
         # PyDLL keeps the GIL. A push takes microseconds, and getting the GIL back from
         # another thread can take milliseconds.
