@@ -46,7 +46,9 @@ func TestDoneSendsTheRollup(t *testing.T) {
 	cudasim.Run(t, cudasim.Config{}, func(gpu *cudasim.GPU) {
 		s := start(t)
 		members := []otelgpu.Member{{SpanContext: capturetest.Request(1), Phase: "decode"}, {SpanContext: capturetest.Request(2), Phase: "decode"}}
-		step := func() { _ = otelgpu.DoBatch(t.Context(), members, func() error { gpu.Kernel("gemv", microsecond); return nil }) }
+		step := func() {
+			_ = otelgpu.DoBatch(t.Context(), members, func() error { gpu.Kernel("gemv", microsecond); return nil })
+		}
 		step()
 		otelgpu.Done(trace.ContextWithSpanContext(t.Context(), capturetest.Request(1)))
 		capturetest.WaitFor(t, "the first request's roll-up", func() bool {

@@ -2,7 +2,9 @@ package otelgpu
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -132,9 +134,15 @@ func pushScope(ctx context.Context, members []Member, options []ScopeOption) cap
 	return capture.PushScope(nameIn(options), &scope, resourceOf(span))
 }
 
+// nameBuffers spares the garbage collector the names of batches, which can be huge.
+var nameBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func pushRange(ctx context.Context, members []Member, options []ScopeOption) nvtx.Range {
 	scope := scopeOf(ctx, trace.SpanContextFromContext(ctx), members, options, nil)
-	return nvtx.Push(rangename.FormatScope(nameIn(options), &scope))
+	buffer := nameBuffers.Get().(*[]byte)
+	defer nameBuffers.Put(buffer)
+	*buffer = rangename.FormatScopeInto(*buffer, nameIn(options), &scope)
+	return nvtx.Push(unsafe.String(unsafe.SliceData(*buffer), len(*buffer))) // Push keeps no part of the name.
 }
 
 // firstProvider spares Do the lock that a span takes to give its resource.

@@ -44,7 +44,7 @@ type shareRollupSet struct {
 }
 
 func (m *memberState) rollupOf(phase string) *shareRollup {
-	for _, r := range m.rollups {
+	for _, r := range slices.Backward(m.rollups) { // The latest is most likely.
 		if r.account.Phase == phase {
 			return r
 		}

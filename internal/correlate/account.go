@@ -60,8 +60,18 @@ func (set *accounts) ofScope(name *Name, labels []activity.Label) *Account {
 	return set.derive(&set.none, name.accountName, "", labels)
 }
 
-func (set *accounts) ofMember(scope *Account, m *activity.Member) *Account {
-	return set.derive(scope, "", rangename.Clip(m.Phase, rangename.MaxKeyBytes), m.Labels)
+// A latestAccount spares a member the lookup of its account while that stays the same.
+type latestAccount struct {
+	scope, account *Account
+	labels         []activity.Label // as the source gave them
+}
+
+func (l *latestAccount) get(set *accounts, scope *Account, m *activity.Member) *Account {
+	sameLabels := len(l.labels) == len(m.Labels) && (len(m.Labels) == 0 || &l.labels[0] == &m.Labels[0])
+	if l.scope != scope || !sameLabels || l.account.Phase != m.Phase {
+		*l = latestAccount{scope, set.derive(scope, "", rangename.Clip(m.Phase, rangename.MaxKeyBytes), m.Labels), m.Labels}
+	}
+	return l.account
 }
 
 // derive returns the account that adds a name, a phase and labels to a base.

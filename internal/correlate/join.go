@@ -12,6 +12,9 @@ import (
 // that one unusual launch does not keep its memory for ever.
 const maxRecycledExtras = 4
 
+// A list of operations is recycled unless it had room for so many more than four times its own.
+const maxSpareOps = 64
+
 // A launch gathers all that shares one correlation id, in whatever order it comes.
 type launch struct {
 	id           uint64
@@ -31,15 +34,10 @@ type launchParts struct {
 
 // launchExtras holds what few launches have, which keeps the others small.
 type launchExtras struct {
-	ops         *opList         // all but the first, latest first
+	ops         *[]activity.Op  // all but the first
 	nested      []activity.Call // the calls other than the outermost
 	allocations []activity.Allocation
 	placed      placement // if earlier parts of the launch have been placed
-}
-
-type opList struct {
-	activity.Op
-	next *opList
 }
 
 func (l *launch) wasPlaced() bool { return l.extras != nil && l.extras.placed.owner.Scope != nil }
@@ -60,7 +58,7 @@ type joiner struct {
 	waiting int // operations, nested calls and allocations in the queue
 
 	extrasPool  bounded.Pool[launchExtras]
-	opPool      bounded.Pool[opList]
+	opPool      bounded.Pool[[]activity.Op] // A graph's nodes lie side by side, which spares the cache.
 	dueLaunches []timed[launch]
 	dueOps      []timed[activity.Op]
 }
@@ -135,9 +133,11 @@ func (j *joiner) addOp(op *activity.Op) {
 	j.waiting++
 	l := j.launchFor(op.Correlation)
 	if l.hasOp {
-		x, added := j.extrasOf(l), j.opPool.Get()
-		added.Op, added.next = *op, x.ops
-		x.ops = added
+		x := j.extrasOf(l)
+		if x.ops == nil {
+			x.ops = j.opPool.Get()
+		}
+		*x.ops = append(*x.ops, *op)
 	} else {
 		l.op, l.hasOp = *op, true
 	}
@@ -180,16 +180,14 @@ func (j *joiner) take(until int64) (due []timed[launch], firstStart int64) {
 // opsOf returns a launch's operations by start. They are valid until it is recycled.
 func (j *joiner) opsOf(l *launch) []timed[activity.Op] {
 	ops := j.dueOps[:0]
-	if l.extras != nil {
-		for o := l.extras.ops; o != nil; o = o.next {
-			ops = append(ops, timed[activity.Op]{o.Start, uint64(o.Stream), &o.Op})
-		}
-	}
 	if l.hasOp {
 		ops = append(ops, timed[activity.Op]{l.op.Start, uint64(l.op.Stream), &l.op})
 	}
-	if len(ops) > 1 {
-		slices.Reverse(ops)
+	if l.extras != nil && l.extras.ops != nil {
+		for i := range *l.extras.ops {
+			op := &(*l.extras.ops)[i]
+			ops = append(ops, timed[activity.Op]{op.Start, uint64(op.Stream), op})
+		}
 		sortByTime(ops)
 	}
 	j.dueOps = ops
@@ -202,11 +200,12 @@ func (j *joiner) recycle(l *launch) {
 		j.waiting--
 	}
 	if x := l.extras; x != nil {
-		for x.ops != nil {
-			o := x.ops
-			x.ops, *o = o.next, opList{}
-			j.opPool.Put(o)
-			j.waiting--
+		if x.ops != nil {
+			j.waiting -= len(*x.ops)
+			if cap(*x.ops) <= maxSpareOps+4*len(*x.ops) {
+				*x.ops = bounded.Emptied(*x.ops)
+				j.opPool.Put(x.ops)
+			}
 		}
 		count := len(x.nested) + len(x.allocations)
 		j.waiting -= count

@@ -23,13 +23,17 @@ type Participant struct {
 	// SinkState is for the first sink to use as it likes.
 	SinkState any
 
-	set     *participantSet
-	history *traceHistory
-	open    int    // its shares in batches that have not finished
-	phase   string // in the latest batch to begin
-	losses  uint64 // the set's count when that began
-	done    bool
-	lacking bool // something was lost between that batch and its being done
+	set      *participantSet
+	key      participantKey
+	next     *Participant // in its latest batch
+	lookedUp int64        // the set's aged when it was last looked up, which keeps it in the cache
+	history  *traceHistory
+	account  latestAccount
+	open     int    // its shares in batches that have not finished
+	phase    string // in the latest batch to begin
+	losses   uint64 // the set's count when that began
+	done     bool
+	lacking  bool // something was lost between that batch and its being done
 }
 
 // HasEnded reports whether p was called done, and all its batches have finished.
@@ -74,11 +78,13 @@ type participantSet struct {
 	participants bounded.Cache[participantKey, Participant]
 	histories    bounded.Cache[trace.TraceID, traceHistory]
 	aged         int64
-	inUse        bool // there has been a batch
+	beforeFirst  Participant // stands before the first member of every batch
+	inUse        bool        // there has been a batch
 
 	// Members with no trace cannot be recognised. If they have phases they stay for many
 	// batches, so the batches of one account are taken to continue each other.
-	untraced bounded.Cache[string, tenant]
+	untraced        bounded.Cache[string, tenant]
+	untracedAccount latestAccount
 
 	losses      uint64 // counts the times that scopes or their work were lost
 	lossesSeen  uint64 // by the latest batch
@@ -131,37 +137,42 @@ func withoutDone(members []activity.Member) []activity.Member {
 // join gives each of a batch's members a share, whose times are not known yet.
 func (set *participantSet) join(s *Scope) {
 	s.Shares, s.SampledMembers = set.newShares(len(s.Members)), 0
+	previous := &set.beforeFirst
 	for i := range s.Members {
 		m, share := &s.Members[i], &s.Shares[i]
 		share.Member, share.Weight = m, int64(rangename.WeightOf(m))
-		if i > 0 && isLike(m, &s.Members[i-1]) {
-			share.Account = s.Shares[i-1].Account
-		} else {
-			share.Account = set.accounts.ofMember(s.Account, m)
-		}
 		if !m.SpanContext.IsValid() {
+			share.Account = set.untracedAccount.get(set.accounts, s.Account, m)
 			continue
 		}
-		p := set.participantOf(&m.SpanContext)
+		p := set.participantAfter(previous, participantKey{m.SpanContext.TraceID(), m.SpanContext.SpanID()})
+		previous = p
+		share.Account = p.account.get(set.accounts, s.Account, m)
 		share.Participant, share.Sampled, share.AfterLoss = p, m.SpanContext.IsSampled(), p.losses != set.losses
 		p.open, p.phase, p.losses = p.open+1, share.Account.Phase, set.losses
 		if share.Sampled {
 			s.SampledMembers++
 		}
 	}
+	previous.next = nil
 }
 
-func isLike(a, b *activity.Member) bool {
-	return a.Phase == b.Phase && slices.Equal(a.Labels, b.Labels)
+// participantAfter finds a participant. A server lists its requests in much the same order
+// in every batch, so this first tries the one that followed previous last time.
+func (set *participantSet) participantAfter(previous *Participant, key participantKey) *Participant {
+	if p := previous.next; p == nil || p.key != key || p.done || p.lookedUp != set.aged {
+		previous.next = set.participantOf(key)
+		previous.next.lookedUp = set.aged
+	}
+	return previous.next
 }
 
-func (set *participantSet) participantOf(sc *trace.SpanContext) *Participant {
-	key := participantKey{sc.TraceID(), sc.SpanID()}
+func (set *participantSet) participantOf(key participantKey) *Participant {
 	p := set.participants.Get(key)
 	if p != nil && !p.done {
 		return p
 	}
-	p = &Participant{set: set, losses: set.lossesSeen, history: set.histories.Get(key.trace)}
+	p = &Participant{set: set, key: key, losses: set.lossesSeen, history: set.histories.Get(key.trace)}
 	if p.history == nil {
 		p.history = new(traceHistory)
 		set.histories.Put(key.trace, p.history)
@@ -172,7 +183,7 @@ func (set *participantSet) participantOf(sc *trace.SpanContext) *Participant {
 
 func (set *participantSet) markDone(sc trace.SpanContext) {
 	if p := set.participants.Get(participantKey{sc.TraceID(), sc.SpanID()}); p != nil && !p.done {
-		p.lacking, p.done = p.losses != set.losses, true
+		p.lacking, p.done, p.next = p.losses != set.losses, true, nil
 	}
 }
 

@@ -18,7 +18,7 @@ const (
 	windowLength = int64(time.Second)
 
 	// MaxRecentMembers caps the members that finished batches keep for their late work.
-	MaxRecentMembers = 1 << 16
+	MaxRecentMembers = rangename.MaxMembers + 64
 )
 
 // A scope that starts a trace needs a root span. These name it if the program did not.

@@ -39,10 +39,10 @@ func (w *sweeper) schedule(s *Summary, op *activity.Op, queued int64) {
 		needs |= copyLane
 	}
 	if s.Ops == 1 && s.scope.Kind == Batch && !s.Late {
-		d.enqueues.add(run{max(s.OpTimes.Start, w.swept), op.End, s, firstLaunch})
+		d.enqueues.add(run{max(s.OpTimes.Start, w.swept), 0, s, firstLaunch})
 	}
 	if queued < op.Start {
-		d.enqueues.add(run{queued, op.End, s, needs})
+		d.enqueues.addQueued(s, needs, queued)
 		needs |= wasQueued
 	}
 	d.starts.add(run{op.Start, op.End, s, needs})
@@ -103,7 +103,9 @@ func (l lane) engine() engineSet {
 
 // A run is an operation as the sweep sees it.
 type run struct {
-	at, end int64 // at is when it is queued, or when it starts
+	// A start has the operation's start and end. An enqueue has the time at which some
+	// operations were queued, and in place of an end their number.
+	at, end int64
 	summary *Summary
 	lane    lane
 }
@@ -119,6 +121,15 @@ func (l *runList) add(r run) {
 		l.unsorted = true
 	}
 	l.runs = append(l.runs, r)
+}
+
+// addQueued makes one entry of all the nodes that a graph queues for a lane.
+func (l *runList) addQueued(s *Summary, needs lane, at int64) {
+	if last := len(l.runs) - 1; last >= 0 && l.runs[last].at == at && l.runs[last].summary == s && l.runs[last].lane == needs {
+		l.runs[last].end++
+		return
+	}
+	l.add(run{at, 1, s, needs})
 }
 
 func (l *runList) sorted() []run {
@@ -154,7 +165,7 @@ type queuedCount struct {
 	count int
 }
 
-// countQueued notes that one operation more, or one fewer, is queued for a lane. It
+// countQueued notes that some operations more, or one fewer, are queued for a lane. It
 // reports whether that changed the set of lanes.
 func (s *sweepState) countQueued(l lane, change int) bool {
 	for i := range s.queued {
@@ -222,7 +233,7 @@ func (d *deviceSweep) enqueue(r *run) {
 	if s := r.summary; r.lane == firstLaunch {
 		d.occupancy.advance(d.now, d.occupancy.holder)
 		s.busyAtLaunch = d.occupancy.busy
-	} else if s.countQueued(r.lane, +1) && s.running == 0 {
+	} else if s.countQueued(r.lane, int(r.end)) && s.running == 0 {
 		// Other work may be in the way of the new lane, so this is a new stall.
 		d.stalls.end(s, d.now)
 		d.stalls.begin(s, d.now)

@@ -15,8 +15,10 @@ enum {
 	BACKLOG = OG_LOG_SIZE / 8,
 	POP_ROOM = OG_MAX_DEPTH * sizeof(struct og_close_frame),
 
-	// The texts of a larger scope go to the heap, so that a ring holds thousands of scopes.
-	MAX_SCOPE_IN_RING = 256,
+	// Once a ring is this full, the texts of all but small scopes go to the heap. So it
+	// holds thousands of scopes however large, and a reader that keeps up costs no malloc.
+	SCOPE_TEXT_ROOM = OG_LOG_SIZE / 4,
+	SMALL_SCOPE = 256,
 	MAX_ON_HEAP = 64 << 20, // for all threads
 	HEAP_BACKLOG = 2 << 20,
 	ON_HEAP = 0x8000, // in the argument of a frame in a ring
@@ -174,7 +176,7 @@ bool og_log_open(struct og_log *log, struct og_log_entry entry, const struct og_
 	size_t size = sizeof(struct og_open_frame);
 	for (int i = 0; i < TEXTS; i++) size += texts[i].length;
 	struct heap_frame heap = {0};
-	if (is_scope && size > MAX_SCOPE_IN_RING) {
+	if (is_scope && size > SMALL_SCOPE && log->head - log->tail + size > SCOPE_TEXT_ROOM) {
 		if (!(heap = new_heap_frame(texts, TEXTS, size)).block) return false;
 		size = sizeof(struct og_open_frame) + sizeof heap;
 		entry.kind |= ON_HEAP;

@@ -7,10 +7,12 @@ import (
 	"github.com/otelgpu/go-otelgpu/activity"
 )
 
+const usualMemberBytes = 128
+
 // Format returns name followed by a word for each member. If no member has a valid
 // context or a parameter, it returns name alone.
 func Format(name string, members ...activity.Member) string {
-	b := append(make([]byte, 0, len(name)+96*len(members)), name...)
+	b := append(make([]byte, 0, len(name)+usualMemberBytes*len(members)), name...)
 	saysSomething := false
 	for i := range members {
 		m := &members[i]
@@ -26,12 +28,17 @@ func Format(name string, members ...activity.Member) string {
 // FormatScope returns a name that opens the scope. A name has no room for both a parent
 // and members, so a batch loses its parent.
 func FormatScope(name string, scope *activity.Scope) string {
-	b := append(make([]byte, 0, len(name)+96*(1+len(scope.Members))), name...)
+	return string(FormatScopeInto(nil, name, scope))
+}
+
+// FormatScopeInto is FormatScope that overwrites a buffer.
+func FormatScopeInto(buffer []byte, name string, scope *activity.Scope) []byte {
+	b := append(buffer[:0], name...)
 	for _, label := range ClipLabels(scope.Labels) {
 		b = appendLabel(beginWord(b), label)
 	}
 	if len(scope.Members) == 0 {
-		return string(appendMember(b, &activity.Member{SpanContext: scope.Parent}))
+		return appendMember(b, &activity.Member{SpanContext: scope.Parent})
 	}
 	if scope.BatchID != "" || len(scope.Members) == 1 {
 		b = appendEscaped(append(beginWord(b), batchPrefix...), Clip(scope.BatchID, MaxValueBytes))
@@ -39,7 +46,7 @@ func FormatScope(name string, scope *activity.Scope) string {
 	for i := range scope.Members {
 		b = appendMember(b, &scope.Members[i])
 	}
-	return string(b)
+	return b
 }
 
 func beginWord(b []byte) []byte {
@@ -52,11 +59,14 @@ func beginWord(b []byte) []byte {
 func appendMember(b []byte, m *activity.Member) []byte {
 	b = append(beginWord(b), contextPrefix...)
 	sc := m.SpanContext
-	if sc.IsValid() {
+	valid := sc.IsValid()
+	if valid {
 		traceID, spanID := sc.TraceID(), sc.SpanID()
-		b = hex.AppendEncode(append(b, "00-"...), traceID[:])
-		b = hex.AppendEncode(append(b, '-'), spanID[:])
-		b = hex.AppendEncode(append(b, '-'), []byte{byte(sc.TraceFlags())})
+		b = append(b, "00-00000000000000000000000000000000-0000000000000000-00"...)
+		text := b[len(b)-traceparentBytes:]
+		hex.Encode(text[3:], traceID[:])
+		hex.Encode(text[36:], spanID[:])
+		hex.Encode(text[53:], []byte{byte(sc.TraceFlags())})
 	} else {
 		b = append(b, noContext...)
 	}
@@ -72,7 +82,7 @@ func appendMember(b []byte, m *activity.Member) []byte {
 	for _, label := range ClipLabels(m.Labels) {
 		b = appendLabel(append(b, ';'), label)
 	}
-	if sc.IsValid() && sc.IsSampled() {
+	if valid && sc.IsSampled() && sc.TraceState().Len() > 0 {
 		if state := TraceStateOf(sc); state.Len() > 0 {
 			b = appendEscaped(append(b, ";tracestate="...), state.String())
 		}
