@@ -1,5 +1,5 @@
-# Keeps the whole trace of each request that was slow, was blocked on the GPU, or
-# failed, and a few of the rest. Metrics still count every request.
+# Keeps the whole trace of each request that was slow, was blocked or stalled on the
+# GPU, or failed, and a few of the rest. Metrics still count every request.
 #
 #   QUEUE_DIRECTORY=./queue otelcol-contrib --config to-jaeger.yaml --config tail-sampling.yaml
 
@@ -15,14 +15,37 @@ processors:
       non_sampled_cache_size: 1000000
     policies:
       - name: slow
-        type: latency
-        latency:
-          threshold_ms: ${env:SLOW_MS:-1000}
+        type: and
+        and:
+          and_sub_policy:
+            - name: long
+              type: latency
+              latency:
+                threshold_ms: ${env:SLOW_MS:-1000}
+            # A window, and the totals of a second's batches, are a second long by design.
+            - name: not-made-by-the-clock
+              type: ottl_condition
+              ottl_condition:
+                span:
+                  - span.attributes["gpu.activity.type"] == nil
+                  - span.attributes["gpu.activity.type"] == "share"
+                  - span.attributes["gpu.scope.kind"] == "request" or span.attributes["gpu.scope.kind"] == "step"
+                  - span.attributes["gpu.scope.kind"] == "batch" and span.attributes["gpu.scope.count"] == nil
       - name: blocked-on-the-gpu
+        type: ottl_condition
+        ottl_condition:
+          span:
+            - span.attributes["gpu.summary.blocked_ns"] >= ${env:BLOCKED_NS:-10000000} and span.attributes["gpu.scope.kind"] != "window"
+      - name: blocked-in-batches
         type: numeric_attribute
         numeric_attribute:
-          key: gpu.summary.blocked_ns
+          key: gpu.batch.blocked_ns
           min_value: ${env:BLOCKED_NS:-10000000} # 10 ms
+      - name: stalled-in-batches
+        type: numeric_attribute
+        numeric_attribute:
+          key: gpu.batch.stalled_ns
+          min_value: ${env:STALLED_NS:-10000000}
       - name: failed
         type: status_code
         status_code:

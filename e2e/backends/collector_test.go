@@ -1,6 +1,8 @@
 package backends
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -90,6 +92,64 @@ func TestTailSamplingKeepsSlowAndBlockedRequestsWhole(t *testing.T) {
 	}
 	if t.Log(verdicts); len(verdicts) != 3 {
 		t.Error("the traffic did not try every policy")
+	}
+}
+
+func TestTailSamplingKeepsMembersThatWaitedAndNoWindows(t *testing.T) {
+	t.Parallel()
+	jaeger := harness.StartJaeger(t)
+	gateway := harness.StartCollector(t, []string{"JAEGER_ENDPOINT=" + jaeger.OTLP, "OTHERS_PERCENT=0", "DECISION_WAIT=2s", "SLOW_MS=800"},
+		harness.Config("to-jaeger.yaml"), harness.Config("tail-sampling.yaml"))
+
+	began, events := time.Now().Add(-time.Minute).UnixMicro(), []string{}
+	launch := func(fromMillis, toMillis int64, name string) {
+		const event = `{"ph":"X","cat":%q,"name":%q,"pid":%d,"tid":7,"ts":%d,"dur":%d,"args":{"correlation":%d,"device":0,"stream":7}}`
+		at, id := began+1000*fromMillis, len(events)+1
+		events = append(events, fmt.Sprintf(event, "user_annotation", name, 1, at, 3, 0),
+			fmt.Sprintf(event, "cuda_runtime", "cudaLaunchKernel", 1, at+1, 1, id),
+			fmt.Sprintf(event, "kernel", "k", 0, at+2, 1000*(toMillis-fromMillis)-2, id))
+	}
+	member := func(n int, parameters string) string {
+		return fmt.Sprintf(" traceparent=00-%032x-%016x-01;%s", n, n, parameters)
+	}
+	launch(0, 1100, "in a window")
+	for at := int64(2000); at < 5000; at += 50 {
+		launch(at, at+49, "step traceparent=none;phase=decode") // Most of these merge into totals.
+	}
+	launch(6000, 6001, "step"+member(1, "phase=decode"))
+	launch(6001, 6050, "step"+member(2, "phase=decode")+member(3, "phase=prefill;weight=999"))
+	launch(6050, 6051, "step"+member(1, "phase=decode"))
+
+	cmd := exec.CommandContext(t.Context(), harness.Program(t, "cmd/otelgpu"), "import", "--endpoint=http://"+gateway.OTLP, "--output=-", "-")
+	cmd.Env, cmd.Stdin = []string{}, strings.NewReader(`{"schemaVersion":1,"traceEvents":[`+strings.Join(events, ",")+"]}")
+	sent, err := otlptest.ReadLines(bytes.NewReader(harness.Output(t, cmd)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var traces []string
+	long := map[string]bool{}
+	for _, s := range sent {
+		if traces = append(traces, s.TraceID); time.Duration(s.End-s.Start) > 800*time.Millisecond {
+			long[s.Attributes.Text("gpu.scope.kind")] = true
+		}
+	}
+	if !long["window"] || !long["batch"] {
+		t.Fatalf("only these kinds of scope are long enough to seem slow: %v", long)
+	}
+	// Traces are decided in the order in which they came, and the roll-ups came last.
+	blocked, stalled := fmt.Sprintf("%032x", 1), fmt.Sprintf("%032x", 2)
+	for _, id := range []string{blocked, stalled} {
+		jaeger.Await(id, func(kept harness.Trace) error {
+			if len(kept.OfType("share")) == 0 {
+				return errors.New("it has no share")
+			}
+			return nil
+		})
+	}
+	for _, id := range slices.Compact(traces) {
+		if kept := jaeger.Trace(id); len(kept) > 0 && id != blocked && id != stalled {
+			t.Errorf("a trace that did not wait was kept: %+v", kept[0])
+		}
 	}
 }
 

@@ -48,7 +48,7 @@ func readDashboard(t *testing.T) (d dashboard) {
 // interpolate does what Grafana does with variables.
 func interpolate(t *testing.T, query string, values map[string]string) string {
 	t.Helper()
-	variable := regexp.MustCompile(`\$(?:(\w+)|\{(\w+):\w+\})`)
+	variable := regexp.MustCompile(`\$(?:([a-z_]\w*)|\{(\w+):\w+\})`)
 	return variable.ReplaceAllStringFunc(query, func(use string) string {
 		value, known := values[variable.ReplaceAllString(use, "$1$2")]
 		if !known {
@@ -80,7 +80,7 @@ func emittedAttributes(t *testing.T) map[string]bool {
 	id := service.Call()[0]
 	service.Stop()
 	spans := jaeger.Await(id, wholeRequest)
-	member := jaeger.Await(runBatching(t, cudasim.Config{}, jaeger)[0].trace, wholeMember)
+	member := jaeger.Await(runBatching(t, jaeger.OTLP)["chat"][0], wholeChat)
 
 	emitted := map[string]bool{}
 	for _, span := range slices.Concat(spans, member).OfType("summary", "share", "range", "kernel", "memcpy") {
@@ -158,6 +158,9 @@ func TestTheRequestTablesCanShowAnImport(t *testing.T) {
 	for _, panel := range readDashboard(t).Panels {
 		for _, target := range panel.Targets {
 			conditions, _, _ := strings.Cut(target.Query, "| select")
+			if strings.Contains(conditions, `"share"`) {
+				continue // This recording has no batches.
+			}
 			for _, use := range regexp.MustCompile(`span\.([\w.]+)`).FindAllStringSubmatch(conditions, -1) {
 				if summary.Attributes[use[1]] == nil {
 					t.Errorf("%s needs %s, which an imported summary lacks", panel.Title, use[1])
@@ -183,7 +186,7 @@ func TestEveryPromQLQueryHasData(t *testing.T) {
 	values := map[string]string{"__rate_interval": "1m"}
 	service.Call()
 	for _, v := range d.Templating.List {
-		if v.Type != "query" {
+		if values[v.Name] = v.Query; v.Type != "query" {
 			continue
 		}
 		parts := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(interpolate(t, v.Query, values))

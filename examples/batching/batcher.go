@@ -2,105 +2,105 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"time"
-
-	"go.opentelemetry.io/otel/trace"
+	"slices"
 
 	"github.com/otelgpu/go-otelgpu/examples/internal/model"
 	"github.com/otelgpu/go-otelgpu/otelgpu"
 )
 
-const (
-	maxBatch = 4                        // requests
-	maxRows  = model.MaxRows / maxBatch // in one request
-)
+// A step runs at most so many tokens, each of which is one row for the model.
+const stepTokens = model.MaxRows
 
-// A batcher runs requests that arrive close together as one pass through the model.
-type batcher struct {
-	engine model.Engine
-	wait   time.Duration // how long a request waits for company
-	queue  chan *request
-}
-
+// A request is a prompt, and the reply that grows by one token in each step.
 type request struct {
-	span   trace.SpanContext
-	inputs []float32
+	ctx    context.Context
+	tenant string
+	length int // of the reply
 
-	done    chan struct{} // closed once outputs or err is set
-	outputs []float32
-	err     error
+	prompt []int // the part that has not been read yet
+	reply  []int
+	err    error
+	done   chan struct{} // closed once the reply is whole, or err is set
 }
 
-func (r *request) rows() int { return len(r.inputs) / model.Features }
-
-// infer maps rows of features to rows of class probabilities. Any goroutine may call it.
-func (b *batcher) infer(ctx context.Context, inputs []float32) ([]float32, error) {
-	// The batch runs on another goroutine, so the request takes its span along.
-	r := &request{span: trace.SpanContextFromContext(ctx), inputs: inputs, done: make(chan struct{})}
-	if r.rows() < 1 || r.rows() > maxRows || len(inputs)%model.Features != 0 {
-		return nil, fmt.Errorf("a request must hold 1 to %d rows of %d features", maxRows, model.Features)
+// next returns the tokens that r wants to run in a step with room for so many, and its phase.
+func (r *request) next(room int) (tokens []int, phase string) {
+	if len(r.prompt) > 0 {
+		return r.prompt[:min(len(r.prompt), room)], "prefill"
 	}
-	select {
-	case b.queue <- r:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	select {
-	case <-r.done:
-		return r.outputs, r.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return r.reply[len(r.reply)-1:], "decode"
 }
 
-// serve runs batches until the queue is closed.
+// A batcher batches continuously, as servers of language models do: requests join and leave
+// between steps. A long prompt is read in chunks, beside the replies that are being written.
+type batcher struct {
+	engine  model.Engine
+	queue   chan *request
+	running []*request // oldest first, so those that decode come before those that prefill
+}
+
+// serve runs steps until the queue is closed and every request has ended.
 func (b *batcher) serve(ctx context.Context) {
 	for first := range b.queue {
-		b.run(ctx, b.gather(first))
-	}
-}
-
-// gather returns when the batch is full, or its first request has waited long enough.
-func (b *batcher) gather(first *request) []*request {
-	batch := []*request{first}
-	for timeout := time.After(b.wait); len(batch) < maxBatch; {
-		select {
-		case r, open := <-b.queue:
-			if !open {
-				return batch
+		for b.running = append(b.running, first); len(b.running) > 0; {
+			for len(b.queue) > 0 && len(b.running) < stepTokens {
+				b.running = append(b.running, <-b.queue)
 			}
-			batch = append(batch, r)
-		case <-timeout:
-			return batch
+			b.step(ctx)
+			b.running = slices.DeleteFunc(b.running, finish)
 		}
 	}
-	return batch
 }
 
-func (b *batcher) run(ctx context.Context, batch []*request) {
+func (b *batcher) step(ctx context.Context) {
 	var (
 		members         []otelgpu.Member
 		inputs, outputs []float32
 	)
-	for _, r := range batch {
-		// The GPU's time is shared out by weight. A language model would count tokens.
-		members = append(members, otelgpu.Member{SpanContext: r.span, Weight: uint64(r.rows())})
-		inputs = append(inputs, r.inputs...)
+	for _, r := range b.running {
+		room := stepTokens - len(inputs)/model.Features
+		if room == 0 {
+			break
+		}
+		tokens, phase := r.next(room)
+		for _, token := range tokens {
+			inputs = append(inputs, model.RandomInputs(uint64(token), 1)...) // This stands for an embedding.
+		}
+		// The step runs on another goroutine than the request, so each member names its own span.
+		member := otelgpu.MemberOf(r.ctx)
+		member.Weight, member.Phase = uint64(len(tokens)), phase
+		member.Labels = append(member.Labels, otelgpu.Label{Key: "tenant", Value: r.tenant})
+		members = append(members, member)
 	}
 
-	// ctx has no span, so the kernels go into a trace of their own. Each request's
-	// trace gets a "gpu share" span that links to it.
+	// ctx has no span, so the kernels go into a trace of the step's own, and only a few of
+	// those are kept. Each request's trace gets one "gpu prefill" and one "gpu decode" span.
 	err := otelgpu.DoBatch(ctx, members, func() (err error) {
 		outputs, err = b.engine.Forward(ctx, inputs)
 		return err
-	}, otelgpu.Named("batch"))
+	}, otelgpu.Named("step"), otelgpu.Labeled("model", "tiny"))
 
-	for _, r := range batch {
-		if r.err = err; err == nil {
-			n := r.rows() * model.Classes
-			r.outputs, outputs = outputs[:n:n], outputs[n:]
+	for i, member := range members {
+		r, rows := b.running[i], int(member.Weight)
+		if r.err = err; err != nil {
+			continue
 		}
-		close(r.done)
+		last := outputs[(rows-1)*model.Classes:][:model.Classes]
+		outputs = outputs[rows*model.Classes:]
+		if r.prompt = r.prompt[min(rows, len(r.prompt)):]; len(r.prompt) == 0 {
+			r.reply = append(r.reply, slices.Index(last, slices.Max(last)))
+		}
 	}
+}
+
+// finish ends a request if it has failed, been cancelled or been answered, and reports whether it did.
+func finish(r *request) bool {
+	if r.err == nil && len(r.reply) < r.length {
+		if r.err = r.ctx.Err(); r.err == nil {
+			return false
+		}
+	}
+	otelgpu.Done(r.ctx) // Its spans then need not wait for two quiet seconds.
+	close(r.done)
+	return true
 }

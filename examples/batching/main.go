@@ -1,5 +1,5 @@
-// Batching shows dynamic batching: requests of different sizes share one pass through
-// a model, and each one's trace says what part of the GPU's time was its own.
+// Batching shows continuous batching, as a server of a language model does it. Some
+// short chats are stalled by one long prompt, and each chat's own trace says so.
 //
 //	go run ./examples/batching -requests 20
 //
@@ -15,10 +15,8 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -33,16 +31,15 @@ import (
 var tracer = otel.Tracer("github.com/otelgpu/go-otelgpu/examples/batching")
 
 func main() {
-	requests := flag.Uint("requests", 10, "how many requests to make, all at once")
-	wait := flag.Duration("wait", 5*time.Millisecond, "how long a request waits for others to share its batch")
+	chats := flag.Uint("requests", 4, "how many chats to run beside the long prompt")
 	flag.Parse()
-	if err := run(context.Background(), *requests, *wait); err != nil {
+	if err := run(context.Background(), *chats); err != nil {
 		slog.Error(err.Error())
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, requests uint, wait time.Duration) error {
+func run(ctx context.Context, chats uint) error {
 	sdk, err := telemetry.Start(ctx, "batching")
 	if err != nil {
 		return err
@@ -59,28 +56,39 @@ func run(ctx context.Context, requests uint, wait time.Duration) error {
 	// This runs first, so that the last records are collected while the GPU context exists.
 	defer telemetry.ShutDown("GPU tracing", gpuTracer.Shutdown)
 
-	b := &batcher{engine: engine, wait: wait, queue: make(chan *request)}
-	var server, callers sync.WaitGroup
-	server.Go(func() { b.serve(ctx) })
-	errs := make([]error, requests)
+	b := &batcher{engine: engine, queue: make(chan *request, chats+1)}
+	var callers sync.WaitGroup
+	errs := make([]error, chats+1)
 	for i := range errs {
-		callers.Go(func() { errs[i] = classify(ctx, b, 1+rand.N(maxRows)) })
+		name, tenant, prompt, reply := "chat", "acme", 8+i%8, 40
+		if i == len(errs)-1 {
+			name, tenant, prompt, reply = "summarise", "bulk", 1200, 4
+		}
+		// This stands for a service's request handler.
+		ctx, span := tracer.Start(ctx, name, trace.WithAttributes(attribute.Int("prompt_tokens", prompt)))
+		r := newRequest(ctx, tenant, prompt, reply)
+		b.queue <- r
+		callers.Go(func() {
+			defer span.End()
+			<-r.done
+			if errs[i] = r.err; r.err != nil {
+				span.SetStatus(codes.Error, r.err.Error())
+				return
+			}
+			fmt.Printf("trace %s: %s read %d tokens and wrote %d, on %q\n", span.SpanContext().TraceID(), name, prompt, len(r.reply), engine.Device())
+		})
 	}
-	callers.Wait()
 	close(b.queue)
-	server.Wait()
+	b.serve(ctx)
+	callers.Wait()
 	return errors.Join(errs...)
 }
 
-// classify stands for a service's request handler.
-func classify(ctx context.Context, b *batcher, rows int) error {
-	ctx, span := tracer.Start(ctx, "classify", trace.WithAttributes(attribute.Int("rows", rows)))
-	defer span.End()
-
-	if _, err := b.infer(ctx, model.RandomInputs(rand.Uint64(), rows)); err != nil {
-		span.SetStatus(codes.Error, err.Error())
-		return err
+// newRequest makes up a prompt of some length, which must be at least 1, as must the reply's.
+func newRequest(ctx context.Context, tenant string, promptLength, replyLength int) *request {
+	r := &request{ctx: ctx, tenant: tenant, length: replyLength, done: make(chan struct{})}
+	for token := range promptLength {
+		r.prompt = append(r.prompt, token)
 	}
-	fmt.Printf("trace %s: %d rows on %q\n", span.SpanContext().TraceID(), rows, b.engine.Device())
-	return nil
+	return r
 }

@@ -28,6 +28,7 @@ func write(w io.Writer) error {
 		Time("now-1h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair)
 	addVariables(b)
 	addTime(b)
+	addUsage(b)
 	addRequests(b)
 	addDevices(b)
 	addHealth(b)
@@ -56,6 +57,7 @@ func addVariables(b *builder) {
 	b.WithVariable(dashboard.NewDatasourceVariableBuilder("tempo").Label("Traces").Type("tempo"))
 	b.WithVariable(choice("service", "Service", `label_values(otelgpu_drops_total, service_name)`))
 	b.WithVariable(choice("gpu", "GPU", `label_values(gpu_op_count_total{`+ofService+`}, hw_id)`))
+	b.WithVariable(textBox("label", "Label", "tenant"))
 	b.WithVariable(textBox("slow", "Slower than", "10ms"))
 	b.WithVariable(textBox("blocked", "Blocked for over (ns)", "1000000"))
 }
@@ -85,6 +87,21 @@ func addTime(b *builder) {
 		WithTarget(promQL("{{gpu_memcpy_direction}}", `sum by (gpu_memcpy_direction) (`+rate("gpu_memcpy_size_bytes_total", ofBoth)+`)`)))
 }
 
+func addUsage(b *builder) {
+	usage := rate("gpu_usage_time_seconds_total", ofBoth)
+	// Each panel keeps the work that lacks its label, so that it adds up to the busy time.
+	by := func(title, description, label string) {
+		b.WithPanel(stacked(graph(title, "percentunit", description+" 100% is one GPU kept busy, and unsampled work counts too.").
+			WithTarget(promQL("{{who}}", `sum by (who) (label_replace(label_replace(`+usage+`, "who", "none", "", ""), "who", "$1", "`+label+`", "(.+)"))`))))
+	}
+	b.WithRow(dashboard.NewRowBuilder("Who used the GPU"))
+	b.WithPanel(graph("Busy time by GPU", "percentunit", "The time for which the traced processes kept each GPU busy. That of several processes may overlap.").
+		WithTarget(promQL("{{hw_id}}", `sum by (hw_id) (`+rate("gpu_device_busy_time_seconds_total", ofBoth)+`)`)))
+	by("Usage by $label", "Busy time by the label that is named at the top. A batch is split by weight.", "gpu_label_$label")
+	by("Usage by scope name", "Busy time by the name of the scope that launched the work.", "gpu_scope_name")
+	by("Usage by phase", "Busy time by what the members of batches were doing, such as prefill or decode.", "gpu_batch_phase")
+}
+
 func addRequests(b *builder) {
 	p99 := func(histogram string) string {
 		return `histogram_quantile(0.99, sum by (service_name, le) (` + rate(histogram+"_bucket", ofBoth) + `))`
@@ -103,6 +120,9 @@ func addRequests(b *builder) {
 		`{ `+summaries+` && duration > $slow }`+parts))
 	b.WithPanel(requests("Most blocked requests", "gpu.summary.blocked_ns", "Blocked for over",
 		`{ `+summaries+` && span.gpu.summary.blocked_ns > $blocked }`+parts))
+	b.WithPanel(requests("Most stalled requests in batches", "gpu.batch.stalled_ns", "Blocked for over",
+		`{ span.gpu.activity.type = "share" && resource.service.name =~ "${service:pipe}" && span.gpu.batch.stalled_ns > $blocked }`+
+			` | select(span.gpu.batch.phase, span.gpu.batch.blocked_ns, span.gpu.explanation)`))
 }
 
 // Every process on a machine may report the same device, so these take a maximum, never a sum.

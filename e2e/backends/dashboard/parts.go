@@ -59,8 +59,8 @@ func colour(name string) []dashboard.DynamicConfigValue {
 func requests(title, sortBy, threshold, traceQL string) *table.PanelBuilder {
 	// Tempo's data source gives every attribute as text, which would sort wrongly.
 	var conversions []map[string]string
-	for _, part := range []string{"busy", "blocked", "idle"} {
-		conversions = append(conversions, map[string]string{"targetField": "gpu.summary." + part + "_ns", "destinationType": "number"})
+	for _, part := range []string{"summary.busy", "summary.blocked", "summary.idle", "batch.stalled", "batch.blocked"} {
+		conversions = append(conversions, map[string]string{"targetField": "gpu." + part + "_ns", "destinationType": "number"})
 	}
 	return table.NewPanelBuilder().Title(title).Datasource(source("tempo")).Span(24).Height(9).
 		Description("Requests on all GPUs. Click a span to open its trace. Tempo returns the first 100 traces that match, not the worst: raise \""+threshold+"\" to close in on those.").

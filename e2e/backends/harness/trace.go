@@ -51,13 +51,13 @@ func (t Trace) Path(s Span) string {
 }
 
 // HasPaths returns a check that a trace has spans of just these paths. It leaves API
-// calls out, since the time that one takes decides whether it gets a span.
+// calls and waits out, since the time that one takes decides whether it gets a span.
 func HasPaths(want ...string) func(Trace) error {
 	want = slices.Sorted(slices.Values(want))
 	return func(t Trace) error {
 		var got []string
 		for _, s := range t {
-			if s.Attributes.Text("gpu.activity.type") != "call" {
+			if kind := s.Attributes.Text("gpu.activity.type"); kind != "call" && kind != "wait" {
 				got = append(got, t.Path(s))
 			}
 		}

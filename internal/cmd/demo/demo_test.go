@@ -29,11 +29,15 @@ func TestDemo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	batching, err := example.BuildBatching(t.Context(), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
 	run := func(t *testing.T, endpoint string) (out, html string) {
 		t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
 		t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "")
 		var text bytes.Buffer
-		d := demo{out: &text, log: t.Output(), style: style{width: 100}, program: program, otelgpu: otelgpu,
+		d := demo{out: &text, log: t.Output(), style: style{width: 100}, program: program, batching: batching, otelgpu: otelgpu,
 			html: filepath.Join(t.TempDir(), "demo.html"), simulate: true}
 		if err := d.run(t.Context()); err != nil {
 			t.Fatalf("%v\n%s", err, &text)
@@ -43,12 +47,15 @@ func TestDemo(t *testing.T) {
 
 	t.Run("by itself", func(t *testing.T) {
 		out, html := run(t, "")
+		t.Log(out)
 		for _, want := range []string{
 			`Using a SIMULATED GPU`,
 			`(?m)^classify .*\n└─ POST .*\n   └─ POST /infer .*\n      └─ forward `,
 			`├─ mix .*\n.*├─ linear +3\.9 ms +█+\n.*└─ relu `,
 			`blocked [\d.]+ .s by trace [0-9a-f]{32}`,
 			`timeline of all 12 requests`,
+			`(?m)^chat .*\n├─ gpu prefill .*\n└─ gpu decode `,
+			`[\d.]+ ms went to the prefill of trace [0-9a-f]{32}`,
 		} {
 			if !regexp.MustCompile(want).MatchString(out) {
 				t.Errorf("nothing matches %s in:\n%s", want, out)
@@ -66,6 +73,10 @@ func TestDemo(t *testing.T) {
 		}
 		defer backend.Close()
 		out, _ := run(t, backend.HTTPEndpoint())
+		out, batched, _ := strings.Cut(out, "And these")
+		if !slices.ContainsFunc(backend.Spans(), func(s span) bool { return s.Name == "gpu decode" && strings.Contains(batched, s.TraceID) }) {
+			t.Errorf("the backend has no decode of these traces%s", batched)
+		}
 		traces := regexp.MustCompile(`[0-9a-f]{32}`).FindAllString(out, -1)
 		if len(traces) != 12 {
 			t.Errorf("want 12 trace ids in:\n%s", out)

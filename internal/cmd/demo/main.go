@@ -1,5 +1,5 @@
-// Demo runs examples/inference and shows what otelgpu makes of it, with no backend
-// and, if need be, no GPU. If OTEL_EXPORTER_OTLP_ENDPOINT is set, the traces go there.
+// Demo runs examples/inference and examples/batching, and shows what otelgpu makes of them,
+// with no backend and, if need be, no GPU. If OTEL_EXPORTER_OTLP_ENDPOINT is set, the traces go there.
 package main
 
 import (
@@ -21,12 +21,14 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/live/cuda"
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
+	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
 )
 
 type demo struct {
 	out, log io.Writer
 	style    style
 	program  string // the built example
+	batching string // the built example of batches
 	otelgpu  string // the built command
 	html     string
 	simulate bool
@@ -54,8 +56,11 @@ func (d demo) buildAndRun() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	fmt.Fprintln(d.out, "Building examples/inference and otelgpu...")
+	fmt.Fprintln(d.out, "Building the examples and otelgpu...")
 	if d.program, err = example.Build(ctx, dir); err != nil {
+		return err
+	}
+	if d.batching, err = example.BuildBatching(ctx, dir); err != nil {
 		return err
 	}
 	if d.otelgpu, err = example.BuildOtelgpu(ctx, dir); err != nil {
@@ -85,7 +90,7 @@ func (d demo) run(ctx context.Context) error {
 		return err
 	}
 	spans := receiver.Spans()
-	summary, ok := mostBlocked(spans, traces)
+	summary, ok := withMost(attr.SummaryBlocked, spans, traces)
 	if !ok {
 		return errors.New("no GPU spans arrived. The service's log above says why; " +
 			"go run ./internal/cmd/demo -simulate uses the simulator instead")
@@ -99,7 +104,28 @@ func (d demo) run(ctx context.Context) error {
 		return fmt.Errorf("no timeline was written: %w", err)
 	}
 	fmt.Fprintf(d.out, "\nThe timeline of all %d requests is in %s.\n", len(traces), safetext.Clean(d.html))
-	fmt.Fprintln(d.out, "To send the traces to your own backend instead, set OTEL_EXPORTER_OTLP_ENDPOINT.")
+	if err := d.showBatches(ctx, env, receiver); err != nil {
+		return err
+	}
+	fmt.Fprintln(d.out, "\nTo send the traces to your own backend instead, set OTEL_EXPORTER_OTLP_ENDPOINT.")
+	return nil
+}
+
+// showBatches shows the reply that a long prompt stalled most.
+func (d demo) showBatches(ctx context.Context, env []string, receiver *otlptest.Receiver) error {
+	traces, err := example.Run(ctx, d.batching, example.WithEndpoint(env, receiver.GRPCEndpoint()), d.log)
+	if err != nil {
+		return err
+	}
+	spans := receiver.Spans()
+	decode, ok := withMost(attr.BatchStalled, spans, traces)
+	if !ok {
+		return errors.New("no GPU spans arrived from examples/batching. Its log above says why")
+	}
+	fmt.Fprintf(d.out, "\nA server that batches continuously ran some chats beside one long prompt. One of them, trace %s:\n\n", decode.TraceID)
+	writeWaterfall(d.out, spans, decode.TraceID, d.style)
+	fmt.Fprintln(d.out)
+	writeExplanation(d.out, decode)
 	return nil
 }
 
@@ -108,8 +134,16 @@ func (d demo) runWithBackend(ctx context.Context, env []string) error {
 	if err != nil {
 		return err
 	}
+	batched, err := example.Run(ctx, d.batching, env, d.log)
+	if err != nil {
+		return err
+	}
 	fmt.Fprintln(d.out, "\nUnless the log above says otherwise, your OTLP endpoint now has these traces:")
 	for _, id := range traces[:min(len(traces), 12)] {
+		fmt.Fprintln(d.out, " ", id)
+	}
+	fmt.Fprintln(d.out, "And these, of requests that ran in batches:")
+	for _, id := range batched {
 		fmt.Fprintln(d.out, " ", id)
 	}
 	return nil

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/otelgpu/go-otelgpu/internal/otlp/otlptest"
 	"github.com/otelgpu/go-otelgpu/internal/safetext"
 	"github.com/otelgpu/go-otelgpu/internal/schema/attr"
@@ -43,7 +45,9 @@ func typeOf(s span) string { return s.Attributes.Text(string(attr.Type)) }
 
 func penFor(s span) pen {
 	switch {
-	case typeOf(s) == attr.TypeSummary:
+	case typeOf(s) == attr.TypeWait:
+		return blockerPen
+	case typeOf(s) == attr.TypeSummary, typeOf(s) == attr.TypeShare:
 		return summaryPen
 	case s.Attributes.Int(string(attr.OpCount)) > 0:
 		return gpuPen
@@ -137,7 +141,9 @@ func writeWaterfall(w io.Writer, spans []span, traceID string, st style) {
 func blockers(rows []row) (traces []string) {
 	for _, r := range rows {
 		for _, link := range r.Links {
-			traces = append(traces, link.TraceID)
+			if typeOf(r.span) == attr.TypeSummary {
+				traces = append(traces, link.TraceID)
+			}
 		}
 	}
 	return traces
@@ -154,17 +160,27 @@ func gpuExtent(spans []span, traceID string) (start, end int64) {
 	return start, end
 }
 
-// mostBlocked returns the summary, of those in the given traces, that was blocked for longest.
-func mostBlocked(spans []span, traces []string) (span, bool) {
-	summaries := slices.DeleteFunc(slices.Clone(spans), func(s span) bool {
-		return typeOf(s) != attr.TypeSummary || !slices.Contains(traces, s.TraceID)
+// withMost returns the span, of those in the given traces, with the highest value of an attribute.
+func withMost(key attribute.Key, spans []span, traces []string) (span, bool) {
+	spans = slices.DeleteFunc(slices.Clone(spans), func(s span) bool {
+		return s.Attributes[string(key)] == nil || !slices.Contains(traces, s.TraceID)
 	})
-	if len(summaries) == 0 {
+	if len(spans) == 0 {
 		return span{}, false
 	}
-	return slices.MaxFunc(summaries, func(a, b span) int {
-		return cmp.Compare(a.Attributes.Int(string(attr.SummaryBlocked)), b.Attributes.Int(string(attr.SummaryBlocked)))
+	return slices.MaxFunc(spans, func(a, b span) int {
+		return cmp.Compare(a.Attributes.Int(string(key)), b.Attributes.Int(string(key)))
 	}), true
+}
+
+// writeExplanation spells out a share, and the links by which it names those in its way.
+func writeExplanation(w io.Writer, share span) {
+	fmt.Fprintf(w, "Its span %q says: %s.\n", share.Name, safetext.Clean(share.Attributes.Text(string(attr.Explanation))))
+	for _, link := range share.Links {
+		if name := link.Attributes.Text(string(attr.BlockerName)); name != "" {
+			fmt.Fprintf(w, "  %s went to the %s of trace %s\n", duration(link.Attributes.Int(string(attr.BlockerTime))), safetext.Clean(name), link.TraceID)
+		}
+	}
 }
 
 // writeVerdict spells out a summary span.

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"

@@ -1,4 +1,4 @@
-// Package example runs examples/inference as child processes, for the demo and for tests.
+// Package example runs examples/inference and examples/batching as child processes, for the demo and for tests.
 package example
 
 import (
@@ -20,6 +20,11 @@ import (
 // working folder must be in this module, or in one that requires it.
 func Build(ctx context.Context, dir string) (string, error) {
 	return build(ctx, dir, "examples/inference")
+}
+
+// BuildBatching is Build for examples/batching.
+func BuildBatching(ctx context.Context, dir string) (string, error) {
+	return build(ctx, dir, "examples/batching")
 }
 
 // BuildOtelgpu is Build for the otelgpu command.
@@ -97,11 +102,16 @@ var traceLine = regexp.MustCompile(`(?m)^trace ([0-9a-f]{32}):`)
 
 // Call runs the client with the given flags, and returns the id of each request's trace.
 func (s *Service) Call(ctx context.Context, log io.Writer, flags ...string) ([]string, error) {
+	return Run(ctx, s.program, s.env, log, append([]string{"-client", "-addr", s.Addr}, flags...)...)
+}
+
+// Run runs a program that makes requests, and returns the id of each request's trace.
+func Run(ctx context.Context, program string, env []string, log io.Writer, flags ...string) ([]string, error) {
 	var stdout bytes.Buffer
-	cmd := exec.CommandContext(ctx, s.program, append([]string{"-client", "-addr", s.Addr}, flags...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = s.env, &stdout, log
+	cmd := exec.CommandContext(ctx, program, flags...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = env, &stdout, log
 	if err := cmd.Run(); err != nil {
-		return nil, fmt.Errorf("the client failed: %w", err)
+		return nil, fmt.Errorf("%s failed: %w", filepath.Base(program), err)
 	}
 	var ids []string
 	for _, match := range traceLine.FindAllStringSubmatch(stdout.String(), -1) {
