@@ -15,6 +15,9 @@ const (
 	minFindingShare = 0.1
 	minFindingTime  = int64(time.Millisecond)
 	minLaunchGaps   = 20
+
+	// A straggler costs every other rank its time, and is not a part of any healthy job.
+	stragglerWeight = 2
 )
 
 // A FindingKind says what time a finding counts.
@@ -75,8 +78,8 @@ func findAll(devices []*device, built []Device, waits *waitResult) []Finding {
 			all = append(all, f)
 		}
 	}
-	all = append(all, findStragglers(devices, built, waits)...)
 	all = slices.DeleteFunc(all, func(f Finding) bool { return !Matters(f.Time, f.Of) })
+	all = append(all, findStragglers(devices, built, waits)...)
 	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(b.Time, a.Time) })
 	return all
 }
@@ -116,7 +119,7 @@ func (d *device) findInCollectives(use Use) []Finding {
 }
 
 func (d *device) findContention() []Finding {
-	f := Finding{Kind: Contention, Time: d.Blocked, Of: d.Split.Total(), Count: d.blocked, Scopes: int64(d.Scopes), Worst: d.mostBlocked.times}
+	f := Finding{Kind: Contention, Time: d.Blocked, Of: d.Total(), Count: d.blocked, Scopes: int64(d.Scopes), Worst: d.mostBlocked.times}
 	if ranked := d.blockers.ranked(); len(ranked) > 0 {
 		f.Place, f.PlaceTime = ranked[0].Value.example, min(ranked[0].Weight, f.Time)
 	}
@@ -142,13 +145,17 @@ func findStragglers(devices []*device, built []Device, waits *waitResult) []Find
 	var found []Finding
 	for _, i := range ranks {
 		d, w := built[i], waits.ofDevice(devices[i])
-		if d.Caused > 2*usual {
-			own := d.Use.Busy - d.Use.Exposed
-			found = append(found, Finding{
-				Kind: Straggler, Device: d.DeviceID, Time: d.Caused, Of: max(d.Use.Window, w.worstOn.window.Duration()), Count: w.last,
-				Worst: w.worst.times, WorstDevice: w.worstOn.DeviceID, Ops: OpTotal{Count: uint64(w.matched)},
-				ExtraWork: own - (computing-own)/int64(len(ranks)-1),
-			})
+		if d.Caused <= 2*usual {
+			continue
+		}
+		own := d.Use.Busy - d.Use.Exposed
+		f := Finding{
+			Kind: Straggler, Device: d.DeviceID, Time: d.Caused, Of: w.worstOn.window.Duration() - w.worstOn.withoutWork, Count: w.last,
+			Worst: w.worst.times, WorstDevice: w.worstOn.DeviceID, Ops: OpTotal{Count: uint64(w.matched)},
+			ExtraWork: own - (computing-own)/int64(len(ranks)-1),
+		}
+		if Matters(f.Time, f.Of/stragglerWeight) {
+			found = append(found, f)
 		}
 	}
 	return found

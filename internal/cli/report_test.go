@@ -125,6 +125,7 @@ func TestDiff(t *testing.T) {
 		t.Errorf("got:\n%s\nwant:\n%s", indirect, direct)
 	}
 	execute(t, nil, "diff", "--fail-over", "0", saved, before).want(t, 0)
+	execute(t, strings.NewReader("\ufeff"+readFile(t, saved)), "diff", "-", before).want(t, 0)
 }
 
 func TestDiffSendsNothingToABackend(t *testing.T) {

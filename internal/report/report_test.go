@@ -60,6 +60,7 @@ func writers(r *report.Report) map[string]func(io.Writer) error {
 		"text":   func(w io.Writer) error { return r.WriteText(w, report.TextOptions{}) },
 		"html":   r.WriteHTML,
 		"chrome": r.WriteChrome,
+		"json":   r.WriteJSON,
 	}
 }
 

@@ -7,6 +7,9 @@ import (
 	"io"
 	"slices"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/otelgpu/go-otelgpu/internal/analysis"
 )
 
@@ -22,7 +25,8 @@ type Saved struct {
 // ReadSaved reads what WriteJSON wrote, with its keys in any order. It gives up on a
 // recording, with ErrNotSaved, before it has read the events.
 func ReadSaved(r io.Reader) (*Saved, error) {
-	decoder := json.NewDecoder(r)
+	// Windows PowerShell adds a byte order mark, or writes UTF-16, when output is redirected.
+	decoder := json.NewDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	if first, _ := decoder.Token(); first != json.Delim('{') {
 		return nil, ErrNotSaved
 	}
