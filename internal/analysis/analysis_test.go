@@ -20,11 +20,12 @@ func liveHeap() int64 {
 }
 
 func TestTotalsStayBoundedAndHeavyRowsWinLate(t *testing.T) {
+	analysis.LowerLimits(t)
 	c := analysis.NewCollector(analysis.Options{})
 	addProcesses := func(from, to int64, duration int64) {
 		for pid := from; pid < to; pid++ {
 			p, now := reporttest.NewProcess(pid), int64(1000)
-			for k := range 20 {
+			for k := range 10 {
 				now = p.Launch(1, now, reporttest.Kernel(fmt.Sprint("kernel", pid, "_", k)), duration)
 			}
 			p.Map(c, nil)
@@ -33,21 +34,21 @@ func TestTotalsStayBoundedAndHeavyRowsWinLate(t *testing.T) {
 	addProcesses(0, 1100, 100)
 	before := liveHeap()
 	addProcesses(1100, 2999, 100)
-	if grown := liveHeap() - before; grown > 3e6 {
-		t.Errorf("38,000 more kernels took %d bytes", grown)
+	if grown := liveHeap() - before; grown > 1e6 {
+		t.Errorf("19,000 more kernels took %d bytes", grown)
 	}
 	addProcesses(2999, 3000, 1e6)
 
 	r := c.Result()
 	families, rest := r.TopFamilies(10)
-	if families[0].Name != "kernel2999_0" || families[9].Time != 1e6 || rest.Total.Count != 59_990 || rest.Total.Time != 15_998_000 || !rest.MoreThan {
+	if families[0].Name != "kernel2999_0" || families[9].Time != 1e6 || rest.Total.Count != 29_990 || rest.Total.Time != 2_999_000 || !rest.MoreThan {
 		t.Errorf("got %+v, and the rest %+v", families, rest)
 	}
 	devices, others := r.TopDevices(1)
-	if devices[0].Process.PID != 2999 || others.Total.Operations != 59_980 || r.AllDevices.Operations != 60_000 {
+	if devices[0].Process.PID != 2999 || others.Total.Operations != 29_990 || r.AllDevices.Operations != 30_000 {
 		t.Errorf("got %+v, and the rest %+v", devices, others)
 	}
-	if scopes, more := r.Ranking.Top(1); scopes[0].Busy != 20e6 || more.Count != 2999 || more.Total.Busy != 5_998_000 {
+	if scopes, more := r.Ranking.Top(1); scopes[0].Busy != 10e6 || more.Count != 2999 || more.Total.Busy != 2_999_000 {
 		t.Errorf("got %+v, and the rest %+v", scopes, more)
 	}
 }

@@ -142,6 +142,19 @@ func TestAServerWithNothingToDoIsHealthy(t *testing.T) {
 	}
 }
 
+func TestARangeAroundTheWaitForARequestIsNoHostWork(t *testing.T) {
+	p := newProgram(1)
+	for n := range uint64(10) {
+		p.work("accept", 20*ms)
+		p.scope("serve", reporttest.Request(n+1), func() { p.forward(); p.sync() })
+	}
+	r := resultOf(p)
+	wantFindings(t, r)
+	if got := r.AllDevices.Use.WithoutWork; !near(got, 180*ms) {
+		t.Errorf("no request was open for %d", got)
+	}
+}
+
 func TestTheFaultsOfRareRequestsAreFound(t *testing.T) {
 	p := newProgram(1)
 	for n := range uint64(10) {

@@ -8,11 +8,11 @@ import (
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
 )
 
-const (
-	// So many collectives are kept to be matched. The ranks of a live run report within
-	// a second or so of each other, but those of a recording are read one after the other.
-	maxCollectivesPerLiveDevice, maxRecordedCollectives = 1 << 15, 1 << 20
+// So many collectives are kept to be matched. The ranks of a live run report within a second
+// or so of each other, but those of a recording are read one after the other. Tests lower them.
+var maxCollectivesPerLiveDevice, maxRecordedCollectives = 1 << 15, 1 << 20
 
+const (
 	// The offset between two clocks changes by less than this within a unit.
 	clockDrift = int64(time.Millisecond)
 

@@ -162,8 +162,9 @@ func TestALiveRunMatchesByBatchID(t *testing.T) {
 	}
 }
 
-// Each round has a new name for its range, and the second process is the straggler.
+// The second process is the straggler. Every other kernel is launched after its range.
 func TestALiveRunMatchesByCommunicatorInBoundedMemory(t *testing.T) {
+	analysis.LowerLimits(t)
 	c := analysis.NewCollector(analysis.Options{})
 	ranks := []*program{newProgram(1), newProgram(2)}
 	mappers := []*spanmap.Mapper{ranks[0].newMapper(c), ranks[1].newMapper(c)}
@@ -172,8 +173,8 @@ func TestALiveRunMatchesByCommunicatorInBoundedMemory(t *testing.T) {
 		for round := from; round < to; round++ {
 			end := ranks[0].now + 3*ms
 			for i, p := range ranks {
-				p.work(fmt.Sprint("load ", round), int64(1+i)*ms)
-				p.in(fmt.Sprint("reduce ", round), func() {
+				p.work("load", int64(1+i)*ms)
+				p.in("reduce", func() {
 					if round%2 == 0 {
 						p.scope("ncclAllReduce", nil, func() { p.launchUntil(allReduce, end) }, payload...)
 						return
@@ -185,15 +186,15 @@ func TestALiveRunMatchesByCommunicatorInBoundedMemory(t *testing.T) {
 					p.mapLive(mappers[i])
 				}
 			}
-			if round%4000 == 0 {
+			if round%500 == 0 {
 				peak = max(peak, liveHeap())
 			}
 		}
 		return peak
 	}
-	const untilFull, rounds = 34_000, 52_000
+	const untilFull, rounds = 2000, 8000
 	full := run(0, untilFull)
-	if grown := run(untilFull, rounds) - full; grown > 3e6 {
+	if grown := run(untilFull, rounds) - full; grown > 1e6 {
 		t.Errorf("the rest of the run took %d bytes more", grown)
 	}
 	for _, m := range mappers {

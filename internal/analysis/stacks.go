@@ -11,10 +11,11 @@ import (
 
 // Past these caps, the rows with least time add up in one.
 const (
-	maxStacks = 1 << 14
 	maxRanges = 4096
 	maxCalls  = 1024
 )
+
+var maxStacks = 1 << 14 // Tests lower it.
 
 // A Sample adds up the operations with one name that were launched in one stack of ranges.
 type Sample struct {

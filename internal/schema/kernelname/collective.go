@@ -1,6 +1,10 @@
 package kernelname
 
-import "regexp"
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
 
 var (
 	// collective matches the kernels of the communication libraries, and those that vLLM,
@@ -9,11 +13,17 @@ var (
 		`|(^|[^a-zA-Z])(?i:all_?reduce|all_?gather|reduce_?scatter|all_?to_?all)` +
 		`|[a-z](All[Rr]educe|All[Gg]ather|ReduceScatter|AllToAll)`)
 
+	// Every name that it matches has one of these.
+	words = []string{"ccl", "reduce", "all", "deep_ep"}
+
 	// The compiler of PyTorch names a kernel after the operators around it, collectives too.
 	compiled = regexp.MustCompile(`^triton_`)
 )
 
 // IsCollective reports whether a kernel, by its short name, exchanges data with other GPUs.
 func IsCollective(short string) bool {
-	return collective.MatchString(short) && !compiled.MatchString(short)
+	// Looking for a word first spares most names the expression, which is slow.
+	lower := strings.ToLower(short)
+	hasWord := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(lower, word) })
+	return hasWord && collective.MatchString(short) && !compiled.MatchString(short)
 }
