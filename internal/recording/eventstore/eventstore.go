@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// MaxName is the longest name, in bytes, that a recording may hold.
-	MaxName = 1 << 20
+	// MaxName is the longest name, in bytes, that a recording may hold. That of a batch lists its members.
+	MaxName = 4 << 20
 
 	// MaxTime bounds times and origins, so that their sum cannot overflow.
 	MaxTime = 4e18

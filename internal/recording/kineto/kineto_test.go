@@ -371,7 +371,7 @@ func TestLimits(t *testing.T) {
 	for want, source := range map[string]io.Reader{
 		"nested more than 200 deep": io.MultiReader(strings.NewReader(`{"a": `), endless('[')),
 		"longer than 64 MiB":        io.MultiReader(strings.NewReader(`[{"name": "`), endless('x')),
-		"longer than 1 MiB":         strings.NewReader(trace(interval("kernel", strings.Repeat("x", eventstore.MaxName+1), 0, 1, 1))),
+		"longer than 4 MiB":         strings.NewReader(trace(interval("kernel", strings.Repeat("x", eventstore.MaxName+1), 0, 1, 1))),
 	} {
 		if _, err := Read(source); !errors.Is(err, eventstore.ErrLimit) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -146,7 +146,7 @@ func TestRefusals(t *testing.T) {
 	for want, content := range map[string][]byte{
 		"not an Nsight Systems export": nsystest.Database(t, "CREATE TABLE users (name)"),
 		"no StringIds table":           nsystest.Database(t, "CREATE TABLE StringTable (a); CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (a)"),
-		"a name is longer than 1 MiB":  nsystest.Database(t, nsystest.Export+"UPDATE StringIds SET value = hex(zeroblob(600000)) WHERE id = 3"),
+		"a name is longer than 4 MiB":  nsystest.Database(t, nsystest.Export+"UPDATE StringIds SET value = hex(zeroblob(2200000)) WHERE id = 3"),
 		"damaged":                      []byte("SQLite format 3\x00" + strings.Repeat("x", 2000)),
 	} {
 		if _, err := readBytes(t, content); err == nil || !strings.Contains(err.Error(), want) {

@@ -154,7 +154,7 @@ func TestLimits(t *testing.T) {
 	longName := xplanetest.Encode(planeOf("/host:CPU", lineOf(1, "", at(strings.Repeat("x", eventstore.MaxName+1), 1, 2, nil))))
 	for want, file := range map[string][]byte{
 		"larger than 2 GiB": []byte("\x0a\x80\x80\x80\x80\x08"),
-		"longer than 1 MiB": longName,
+		"longer than 4 MiB": longName,
 		"events and names":  xplanetest.Sample(),
 	} {
 		if _, err := read(bytes.NewReader(file), 20); !errors.Is(err, eventstore.ErrLimit) || !strings.Contains(err.Error(), want) {
