@@ -74,7 +74,8 @@ func (r *recentScores) add(at, score, margin int64) (wins bool) {
 			kept = append(kept, earlier)
 		}
 	}
-	r.scores = append(kept, recentScore{at: at, score: score})
+	kept = append(kept, recentScore{at: at, score: score})
+	r.scores = kept
 	return better < r.winners
 }
 

@@ -72,7 +72,9 @@ func (n *nester) parsePush(e *rangeEvent, a *activity.RangeEvent) {
 	}
 }
 
-func (n *nester) backlog() int { return len(n.pending) + n.pendingMembers }
+// backlog counts a member as half an event, which is about its size. So all the batches that
+// the library can hold during a stall fit, and do not force the watermark past their own work.
+func (n *nester) backlog() int { return len(n.pending) + n.pendingMembers/2 }
 
 // firstDue returns the time of the earliest event that waits.
 func (n *nester) firstDue() int64 {

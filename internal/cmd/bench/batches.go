@@ -62,7 +62,7 @@ func (b *bench) measureEngine(command string, members int) result {
 		cmd := b.command("engine")
 		var stderr bytes.Buffer
 		cmd.Env, cmd.Stderr = append(cmd.Env, fmt.Sprint(membersVariable, "=", members)), &stderr
-		cmd.Args = append(launcher, cmd.Path)
+		cmd.Args = slices.Concat(launcher, cmd.Args)
 		cmd.Path = cmd.Args[0]
 		output, err := cmd.Output()
 		if err != nil {

@@ -32,8 +32,8 @@ func FormatScope(name string, scope *activity.Scope) string {
 }
 
 // FormatScopeInto is FormatScope that overwrites a buffer.
-func FormatScopeInto(buffer []byte, name string, scope *activity.Scope) []byte {
-	b := append(buffer[:0], name...)
+func FormatScopeInto(b []byte, name string, scope *activity.Scope) []byte {
+	b = append(b[:0], name...)
 	for _, label := range ClipLabels(scope.Labels) {
 		b = appendLabel(beginWord(b), label)
 	}
