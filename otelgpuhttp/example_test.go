@@ -14,7 +14,7 @@ func ExampleHandler() {
 	if err != nil {
 		log.Print(err)
 	}
-	defer gpu.Shutdown(context.Background())
+	defer func() { _ = gpu.Shutdown(context.Background()) }()
 
 	admin := http.NewServeMux()
 	admin.Handle("/debug/otelgpu/", otelgpuhttp.Handler(gpu))

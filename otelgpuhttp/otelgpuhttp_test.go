@@ -38,7 +38,7 @@ func TestHandlerControlsATracer(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer tracer.Shutdown(t.Context())
+		defer func() { _ = tracer.Shutdown(t.Context()) }()
 		request := func(parent trace.SpanContext, kernel string) {
 			t.Helper()
 			ctx := trace.ContextWithSpanContext(t.Context(), parent)

@@ -27,7 +27,7 @@ func (all liveSpans) kernelNames() (names []string) {
 func TestCtlControlsARun(t *testing.T) {
 	m := newMachine(t, cudasim.Config{})
 	folder := t.TempDir()
-	temporary, err := os.MkdirTemp(binaryFolder, "") // The test's own may be too long for a socket.
+	temporary, err := os.MkdirTemp(binaryFolder, "") //nolint:usetesting // The test's own may be too long for a socket.
 	check(t, err)
 	m.env = append(m.env, "TMPDIR="+temporary, "RANK=3", "WORLD_SIZE=8", "OTELGPU_DETAIL=off")
 	ctl := func(args ...string) string { return succeed(t, m.otelgpu(append([]string{"ctl"}, args...)...)) }
