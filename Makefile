@@ -24,9 +24,10 @@ quick: ## Run the tests that need no outside tool
 	go test -short ./...
 
 # The browser tests exercise a page, and time out under the race detector.
+# Live tests mostly wait for the simulated GPU, so more packages run at once than two cores would suggest.
 test: ## Fetch the outside tools, and run every test under the race detector
 	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
-	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -count=1 -timeout 30m ./...)
+	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -p 4 -count=1 -timeout 30m ./...)
 
 test-vllm-ranks: ## Run vLLM with two ranks, async scheduling and its own tracing, which make test leaves out
 	@scripts/fetch jaeger vllm
