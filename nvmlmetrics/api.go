@@ -71,13 +71,14 @@ const (
 	clocksEventReasonDisplayClockSetting       = 0x100
 )
 
+//nolint:unused // Each field keeps NVIDIA's name, by which a test checks its offset.
 type (
 	utilizationRates struct{ gpu, memory uint32 }
-	violationTime    struct{ _, violationTime uint64 }
-	memoryInfo       struct{ total, _, used uint64 }
+	violationTime    struct{ referenceTime, violationTime uint64 }
+	memoryInfo       struct{ total, free, used uint64 }
 	memoryInfoV2     struct {
-		version                  uint32
-		total, reserved, _, used uint64
+		version                     uint32
+		total, reserved, free, used uint64
 	}
 )
 
