@@ -19,7 +19,7 @@ import (
 	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
-// settlingTime is how far past an operation's end the watermark must be for the
+// settlingTime is how far past an operation's arrival the watermark must be for the
 // mapper to be done with it.
 const settlingTime = int64(10 * time.Millisecond)
 
@@ -46,7 +46,6 @@ type captureSource struct {
 	sawScope  bool
 	now       int64
 	watermark int64
-	busyUntil int64 // the latest end of an operation
 }
 
 func (c *captureSource) poll() error  { return c.Read(c.deliver) }
@@ -98,9 +97,6 @@ func (c *captureSource) deliver(b *activity.Batch) {
 		return
 	}
 	c.now, c.watermark = max(c.now, b.Now), max(c.watermark, b.Watermark)
-	for i := range b.Ops {
-		c.busyUntil = max(c.busyUntil, b.Ops[i].End)
-	}
 	c.sawScope = c.sawScope || slices.ContainsFunc(b.Ranges, func(e activity.RangeEvent) bool { return e.Scope != nil })
 	c.mapper.SetDetail(c.Detail())
 	c.mapper.Add(b)
@@ -108,7 +104,7 @@ func (c *captureSource) deliver(b *activity.Batch) {
 }
 
 // checkpoint waits for two watermarks: one past the launches so far, which brings
-// in all their operations, and one past the end of those.
+// in all their operations, and one past the arrival of those.
 func (c *captureSource) checkpoint() func() (bool, error) {
 	var launchedBy, endedBy int64
 	return func() (bool, error) {
@@ -121,7 +117,7 @@ func (c *captureSource) checkpoint() func() (bool, error) {
 			launchedBy = c.now
 		}
 		if endedBy == 0 && c.watermark >= launchedBy {
-			endedBy = min(c.busyUntil, c.now) + settlingTime
+			endedBy = c.now + settlingTime
 		}
 		if endedBy == 0 || c.watermark < endedBy {
 			return false, nil

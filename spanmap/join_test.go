@@ -115,6 +115,28 @@ func TestBlockingCopyIsRecordedAfterItsTimeWasSettled(t *testing.T) {
 	}
 }
 
+func TestSlowGraphLaunchIsRecordedInABufferThatIsHeldBack(t *testing.T) {
+	s := newScript(t)
+	h := s.thread(1)
+	h.do(0, request(1))
+	graph := h.call("cudaGraphLaunch", us, 90*ms)
+	h.pop(91 * ms)
+	s.op(graph, "last", 20*us, 5*sec)
+	release := s.withhold()
+	s.op(graph, "first", 10*us, 20*us)
+	s.deliver(60*ms, 100*ms)
+	s.deliver(60*ms, 5*sec)
+	release()
+	s.deliver(6*sec, 6*sec)
+	s.end().want(t, `
+		request 1
+		  cudaGraphLaunch
+		  gpu summary
+		  first by id
+		  last by id`)
+	s.wantAnomalies(anomaly.Counts{})
+}
+
 func TestClaimOutranksTheClock(t *testing.T) {
 	s := newScript(t)
 	h := s.thread(1)

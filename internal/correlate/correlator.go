@@ -175,7 +175,7 @@ func (c *Correlator) ingest(b *activity.Batch, now int64) {
 		c.counts.Seen++
 		c.counts.Pending++
 		c.clock.observe(op.End)
-		c.joiner.addOp(op)
+		c.joiner.addOp(op, cmp.Or(now, never))
 	}
 	for _, a := range b.Allocations {
 		a.Time = clampTime(a.Time)

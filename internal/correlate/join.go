@@ -129,7 +129,8 @@ func mayNest(a, b *activity.Call) bool {
 	return a.Thread == 0 || b.Thread == 0 || a.Thread == b.Thread && a.Start <= b.End && b.Start <= a.End
 }
 
-func (j *joiner) addOp(op *activity.Op) {
+// addOp takes an operation that a live source delivered at some time, which is never for a recording.
+func (j *joiner) addOp(op *activity.Op, arrived int64) {
 	j.waiting++
 	l := j.launchFor(op.Correlation)
 	if l.hasOp {
@@ -142,8 +143,12 @@ func (j *joiner) addOp(op *activity.Op) {
 		l.op, l.hasOp = *op, true
 	}
 	l.timing.firstStart = min(l.timing.firstStart, op.Start)
-	// A blocking call is recorded when it returns, which is after its operation ends.
+	// A call is recorded when it returns. A blocking copy does so just after its operation
+	// ends, and the launch of a large graph may do so long after its first nodes have.
 	l.waitUntil(op.End + skew)
+	if l.findable {
+		l.waitUntil(arrived)
+	}
 }
 
 func (j *joiner) addAllocation(a activity.Allocation) {
