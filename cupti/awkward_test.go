@@ -431,10 +431,10 @@ func TestLaunchFromALibrarysThread(t *testing.T) {
 
 func TestBacklogAndOverflow(t *testing.T) {
 	onNewest(t, nil, func(gpu *cudasim.GPU) {
-		const launched = 260_000 // 64 MiB hold about 210,000
+		const launched = 500_000 // 64 MiB hold about 440,000 copies, or twice as many kernels
 		source, err := cupti.Open()
 		must(t, err)
-		gpu.Bulk(cudasim.Op{Name: "k", Duration: 1}, launched, 0)
+		gpu.Bulk(cudasim.Op{Kind: cudasim.CopyDtoD, Duration: 1}, launched, 0)
 		select {
 		case <-source.Backlog():
 		case <-time.After(time.Minute):

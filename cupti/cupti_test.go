@@ -125,6 +125,49 @@ func TestEveryFieldArrives(t *testing.T) {
 	})
 }
 
+// The stream abbreviates a kernel that is like an earlier one.
+func TestKernelsThatDifferInOneFieldStayApart(t *testing.T) {
+	onNewest(t, settings{cudasim.KeepTruth: 1, cudasim.Devices: 2}, func(gpu *cudasim.GPU) {
+		r, random := capturetest.Start(t), rand.New(rand.NewPCG(1, 2))
+		ops := make([]cudasim.Op, 4000)
+		for i := range ops {
+			op := cudasim.Op{Name: "a", Duration: time.Duration(1 + i), Stream: 20, Grid: [3]uint32{1, 1, 1}, Block: [3]uint32{1, 1, 1}}
+			switch field := random.IntN(12); field {
+			case 0, 1, 2:
+				op.Grid[field]++
+			case 3, 4, 5:
+				op.Block[field-3]++
+			case 6:
+				op.Name = "b"
+			case 7:
+				op.Stream++
+			case 8:
+				op.Device++
+			default: // These push the others out of the reach of a repeat.
+				op.Grid[0] = uint32(i + 3)
+			}
+			ops[i] = op
+		}
+		gpu.Sequence(ops...)()
+		gpu.NewGraph(ops[:50]...).Launch(0, 1)
+		gpu.Synchronize()
+		r.Close()
+
+		want := map[string]int{}
+		describe := func(fields ...any) string { return fmt.Sprintln(fields...) }
+		for i, k := range gpu.Truth() {
+			want[describe(k.Name, k.Start, k.End, k.CorrelationID, k.Device, k.Stream, k.Grid, k.Block, i >= len(ops))]++
+		}
+		got := map[string]int{}
+		for _, k := range r.Ops {
+			got[describe(k.Name, k.Start, k.End, k.Correlation, k.Device, k.Stream, k.Grid, k.Block, k.GraphID != 0)]++
+		}
+		if diff := cmp.Diff(want, got); diff != "" || len(want) < len(ops) {
+			t.Errorf("kernels (-want +got):\n%s", diff)
+		}
+	})
+}
+
 func TestScopeArrivesWhole(t *testing.T) {
 	onNewest(t, nil, func(*cudasim.GPU) {
 		state, _ := trace.ParseTraceState("a=1,vendor=x:y")

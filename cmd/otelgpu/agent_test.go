@@ -59,7 +59,7 @@ func TestAgentThatIsSlow(t *testing.T) {
 	agent.signal(syscall.SIGSTOP)
 
 	// This is more than the library holds, and the program must get through it.
-	const bulk = 500_000
+	const bulk = 800_000
 	if status := p.do(fmt.Sprint("bulk ", bulk), "pop", pushFor(2), "flush 100"); status != -1 {
 		t.Errorf("the flush returned %d", status)
 	}

@@ -56,6 +56,7 @@ const (
 	frameHeaderSize = 8
 	frameName       = 3
 	frameRecord     = 4
+	frameRepeat     = 9
 )
 
 var littleEndian = binary.LittleEndian
@@ -65,6 +66,7 @@ var littleEndian = binary.LittleEndian
 func rawRecords(data []byte) iter.Seq[rawRecord] {
 	return func(yield func(rawRecord) bool) {
 		names := map[uint16]string{}
+		var kernels []rawRecord // those that came whole
 		for rest := data; len(rest) >= 2*frameHeaderSize; {
 			size, kind, slot := int(littleEndian.Uint32(rest)), littleEndian.Uint16(rest[4:]), littleEndian.Uint16(rest[6:])
 			if size < 2*frameHeaderSize || size > len(rest) {
@@ -72,9 +74,23 @@ func rawRecords(data []byte) iter.Seq[rawRecord] {
 			}
 			body := rest[frameHeaderSize:size]
 			rest = rest[size:]
-			if kind == frameName {
+			var record rawRecord
+			switch {
+			case kind == frameName:
 				names[slot] = string(body[8:min(8+int(littleEndian.Uint32(body)), len(body))])
-			} else if kind == frameRecord && !yield(parseRecord(body, names[slot])) {
+				continue
+			case kind == frameRecord:
+				if record = parseRecord(body, names[slot]); record.Kind == kindKernel {
+					kernels = append(kernels, record)
+				}
+			case kind == frameRepeat && len(body) >= 16 && slot > 0 && int(slot) <= len(kernels):
+				record = kernels[len(kernels)-int(slot)]
+				record.Start, record.Correlation = int64(littleEndian.Uint64(body)), littleEndian.Uint32(body[12:])
+				record.End = record.Start + int64(littleEndian.Uint32(body[8:]))
+			default:
+				continue
+			}
+			if !yield(record) {
 				return
 			}
 		}

@@ -214,28 +214,30 @@ func loss(reason anomaly.Reason, count uint64) activity.Loss {
 	return activity.Loss{Reason: string(reason), Count: count}
 }
 
-const readBufferBytes = 768 << 10
+// readBytes is the most that is read at once. The batch that it becomes is five times as
+// large, and should still fit the processor's cache.
+const readBytes = 48 << 10
 
 // receive passes on a process's stream until it ends, and then says whether it was complete.
 func (s *Server) receive(r io.Reader, process Process, status *statusPage, sink Sink) {
 	var (
 		decoder stream.Decoder
 		batch   activity.Batch
-		buffer  = make([]byte, 0, readBufferBytes)
+		buffer  = make([]byte, 0, 2*readBytes)
 		checked bool
 	)
 	if process.dropped > 0 {
 		sink.Add(&activity.Batch{Losses: []activity.Loss{loss(anomaly.NoAgent, process.dropped)}})
 	}
 	for {
-		if len(buffer) == cap(buffer) { // It has only the start of a frame, which the decoder holds to stream.MaxFrame.
-			buffer = slices.Grow(buffer, len(buffer))
-		}
-		n, readErr := r.Read(buffer[len(buffer):cap(buffer)])
+		buffer = slices.Grow(buffer, readBytes) // It has only the start of a frame, which the decoder holds to stream.MaxFrame.
+		n, readErr := r.Read(buffer[len(buffer) : len(buffer)+readBytes])
 		buffer = buffer[:len(buffer)+n]
 		batch.Reset()
 		used, err := decoder.Decode(buffer, &batch)
-		buffer = buffer[:copy(buffer, buffer[used:])]
+		if used > 0 {
+			buffer = buffer[:copy(buffer, buffer[used:])]
+		}
 		if err != nil {
 			s.warnf("disconnected %v: %v", process, err)
 			batch.Losses = append(batch.Losses, loss(anomaly.BadStream, 1))

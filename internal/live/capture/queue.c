@@ -7,7 +7,7 @@
 
 #include "backlog.h"
 
-enum { BLOCKS = OG_QUEUE_SIZE / OG_BLOCK_SIZE, BACKLOG_BLOCKS = 6 };
+enum { BLOCKS = OG_QUEUE_SIZE / OG_BLOCK_SIZE, BACKLOG_BLOCKS = 2 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct og_block *blocks, *free_list, *first, *last;

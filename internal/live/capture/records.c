@@ -8,12 +8,15 @@
 #include "load.h"
 #include "operation.h"
 #include "queue.h"
+#include "repeats.h"
 
 enum { MAX_RECORD = 1024 }; // what is read of any record lies well within this
 
 struct writer {
+	const uint8_t *buffer;
 	struct og_block *block;
 	int64_t handed_out;
+	struct og_repeats repeats;
 	// What each name slot holds in this block: a string's address or a call's
 	// id. An address says nothing beyond the buffer, since modules get reloaded.
 	uint64_t keys[OG_NAME_SLOTS];
@@ -87,6 +90,7 @@ static bool make_room(struct writer *w) {
 	if (!w->block) return false;
 	w->block->since = w->handed_out;
 	forget_names(w);
+	memset(&w->repeats, 0, sizeof w->repeats);
 	return true;
 }
 
@@ -103,6 +107,10 @@ static void copy_record(struct writer *w, const uint8_t *record, size_t length) 
 		return;
 	}
 	struct og_block *block = w->block;
+	size_t repeated = og_put_repeat(&w->repeats, block->data + block->used, w->buffer, record, length);
+	block->used += repeated;
+	if (repeated) return;
+
 	uint64_t key = key_of(kind, record, length);
 	unsigned slot = key ? slot_of(w, key) : OG_NO_NAME;
 	if (key && !w->keys[slot]) {
@@ -126,6 +134,7 @@ static bool is_muted(const uint8_t *record, const uint8_t *next) {
 void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 	if (valid < 8) return;
 	struct writer w;
+	w.buffer = buffer;
 	w.block = NULL;
 	w.handed_out = handed_out;
 	w.earliest = w.latest = 0;

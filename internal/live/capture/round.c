@@ -13,7 +13,7 @@
 #include "queue.h"
 #include "state.h"
 
-enum { BLOCKS_PER_WATERMARK = 12 };
+enum { BLOCKS_PER_WATERMARK = 4 };
 
 static struct og_clock_frame first_clock; // from the start, so that a step before the first round shows
 static uint8_t *chunk; // of OG_CHUNK_SIZE

@@ -13,6 +13,7 @@ enum {
 	OG_STREAM_VERSION = 2,
 	OG_NAME_SLOTS = 512,
 	OG_NO_NAME = 0xffff,
+	OG_MAX_REPEAT_DISTANCE = 512,
 	OG_MAX_RECORD_NAME = 32 << 10,
 	OG_MAX_RANGE_NAME = 128 << 10,
 	OG_MAX_SCOPE = 4 << 20, // of its bytes, or of the name of a push that names contexts
@@ -29,6 +30,7 @@ enum og_frame_type {
 	OG_FRAME_CLOSE,
 	OG_FRAME_LOSS,
 	OG_FRAME_WATERMARK,
+	OG_FRAME_REPEAT,
 };
 
 enum og_range_kind { OG_PUSH, OG_POP, OG_START, OG_END, OG_MARK };
@@ -80,6 +82,15 @@ struct og_clock_frame {
 struct og_name_frame {
 	struct og_header header;
 	uint32_t length, unused;
+};
+
+// Stands for the record of a kernel that differs from an earlier one of this chunk in these
+// fields alone, as far as a reader cares. The argument says which: 1 is the latest kernel
+// that came as a whole record, 2 the one before, and so on.
+struct og_repeat_frame {
+	struct og_header header;
+	int64_t start;
+	uint32_t duration, correlation;
 };
 
 struct og_stamp {

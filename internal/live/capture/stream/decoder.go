@@ -44,6 +44,9 @@ type Decoder struct {
 	losses           [len(lossReasons)]uint64
 	details          [len(lossReasons)]string
 
+	kernels     [maxRepeatDistance]activity.Op // the latest that came whole, without their times
+	kernelCount uint64
+
 	names      [nameSlots]string
 	strings    interner
 	states     map[string]trace.TraceState
@@ -81,9 +84,15 @@ func (d *Decoder) Decode(data []byte, b *activity.Batch) (used int, err error) {
 		if int(size) > len(frame) {
 			break
 		}
-		if argument, body := u16(frame, 6), frame[headerSize:size]; kind == frameRecord {
+		switch argument, body := u16(frame, 6), frame[headerSize:size]; kind {
+		case frameRecord:
 			d.record(body, d.name(argument), b)
-		} else if err = d.frame(kind, argument, body, b); err != nil {
+		case frameRepeat:
+			err = d.repeat(uint64(argument), body, b)
+		default:
+			err = d.frame(kind, argument, body, b)
+		}
+		if err != nil {
 			break
 		}
 		used += int(size)
@@ -107,7 +116,7 @@ func (d *Decoder) accepts(size uint32, kind uint16) bool {
 func (d *Decoder) lastKind() uint16 {
 	switch {
 	case d.clock.started():
-		return frameWatermark
+		return frameRepeat
 	case d.greeted:
 		return frameClock
 	}
@@ -118,7 +127,7 @@ func (d *Decoder) headerError(size uint32, kind uint16) error {
 	switch {
 	case !d.greeted && kind != frameHello:
 		return fmt.Errorf("%w: it does not begin with a hello", ErrMalformed)
-	case kind < frameHello || kind > frameWatermark:
+	case kind < frameHello || kind > frameRepeat:
 		return fmt.Errorf("%w: a frame has the unknown type %d", ErrMalformed, kind)
 	case kind > d.lastKind():
 		return fmt.Errorf("%w: events come before the first clock sample", ErrMalformed)

@@ -138,6 +138,8 @@ var badStreams = map[string][]byte{
 	"claims 4294967295 bytes":     slices.Concat(begin, []byte{255, 255, 255, 255, frameRecord, 0, 0, 0}),
 	"does not fit slot 512":       slices.Concat(begin, name(nameSlots, "k")),
 	"does not fit slot 0":         slices.Concat(begin, frame(frameName, 0, 8, fields{0: uint32(1)})),
+	"repeats the one 2 before":    slices.Concat(begin, kernel(t0, t0), frame(frameRepeat, 2, 16, nil)),
+	"repeats the one 0 before":    slices.Concat(begin, kernel(t0, t0), frame(frameRepeat, 0, 16, nil)),
 	"unknown reason":              slices.Concat(begin, frame(frameLoss, 200, 8, nil)),
 	"opened by the kind":          slices.Concat(begin, frame(frameOpen, uint16(activity.Pop), 56, nil)),
 	"closed by the kind":          slices.Concat(begin, frame(frameClose, uint16(activity.Mark), 32, nil)),

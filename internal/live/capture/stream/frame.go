@@ -14,8 +14,8 @@ import (
 
 // Version is that of the format that the core writes. Every earlier one is read too, since
 // released libraries and stored streams have them. Version 2 added the flags of a forced flush and a pause,
-// collectives' payloads, four losses, two of which have details, and larger scopes, with
-// phases and labels.
+// collectives' payloads, four losses, two of which have details, larger scopes, with
+// phases and labels, and repeat frames.
 const Version = 2
 
 // IsReadable reports whether a Decoder can read a version of the format.
@@ -32,6 +32,8 @@ const (
 	headerSize = 8 // size:4 with the header and padding, type:2, argument:2
 	helloSize  = 32
 	nameSlots  = 512
+
+	maxRepeatDistance = 512
 )
 
 // The types of frame.
@@ -44,6 +46,7 @@ const (
 	frameClose
 	frameLoss
 	frameWatermark
+	frameRepeat
 )
 
 // The size of each frame's fixed fields, after the header.
@@ -56,6 +59,7 @@ var fixedSize = [...]int{
 	frameClose:     32,
 	frameLoss:      8,
 	frameWatermark: 8,
+	frameRepeat:    16,
 }
 
 // In a clock frame's argument.

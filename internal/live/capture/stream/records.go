@@ -66,39 +66,48 @@ func (d *Decoder) record(r []byte, name string, b *activity.Batch) {
 	}
 }
 
-// addOp appends an operation for the caller to complete, unless its times are bad.
-func (d *Decoder) addOp(b *activity.Batch, cuptiStart, cuptiEnd int64, correlation, graph uint32) *activity.Op {
+// addOp appends a copy of an operation with these times and this launch, unless the times are bad.
+func (d *Decoder) addOp(b *activity.Batch, like *activity.Op, cuptiStart, cuptiEnd int64, correlation uint32) {
 	if cuptiEnd == 0 && d.roundFlags&forcedFlush != 0 {
 		d.losses[unfinished]++
-		return nil
+		return
 	}
 	start, end, _ := d.clock.place(cuptiStart, cuptiEnd)
 	if cuptiStart == 0 || !d.clock.isPlausible(start, end) {
 		d.losses[badTimestamps]++
-		return nil
+		return
 	}
-	if graph != 0 && d.roundFlags&graphsUntrusted != 0 {
+	if like.GraphID != 0 && d.roundFlags&graphsUntrusted != 0 {
 		correlation = 0
 		d.losses[graphAfterRestart]++
 	}
-	b.Ops = append(b.Ops, activity.Op{})
+	b.Ops = append(b.Ops, *like)
 	op := &b.Ops[len(b.Ops)-1]
-	op.Start, op.End, op.Correlation, op.GraphID = start, end, uint64(correlation), graph
-	return op
+	op.Start, op.End, op.Correlation = start, end, uint64(correlation)
 }
 
+// kernel reads a kernel's record. A field that is added here must also be compared in ../repeats.c.
 func (d *Decoder) kernel(r []byte, name string, b *activity.Batch) {
 	r = r[:kernelSize]
-	op := d.addOp(b, i64(r, kernelStart), i64(r, kernelEnd), u32(r, kernelCorrelationID), u32(r, kernelGraphID))
-	if op == nil {
-		return
-	}
-	op.Kind, op.Name = activity.Kernel, name
+	op := &d.kernels[d.kernelCount%maxRepeatDistance]
+	d.kernelCount++
+	op.Kind, op.Name, op.GraphID = activity.Kernel, name, u32(r, kernelGraphID)
 	op.Device, op.Stream = u32(r, kernelDeviceID), u32(r, kernelStreamID)
 	op.Grid = [3]uint32{u32(r, kernelGridX), u32(r, kernelGridY), u32(r, kernelGridZ)}
 	op.Block = [3]uint32{u32(r, kernelBlockX), u32(r, kernelBlockY), u32(r, kernelBlockZ)}
 	op.Registers = u16(r, kernelRegistersPerThread)
 	op.SharedMemory = u32(r, kernelStaticSharedMemory) + u32(r, kernelDynamicSharedMemory)
+	d.addOp(b, op, i64(r, kernelStart), i64(r, kernelEnd), u32(r, kernelCorrelationID))
+}
+
+// repeat reads struct og_repeat_frame.
+func (d *Decoder) repeat(distance uint64, body []byte, b *activity.Batch) error {
+	if distance == 0 || distance > min(d.kernelCount, maxRepeatDistance) {
+		return fmt.Errorf("%w: a kernel repeats the one %d before it, which is not known", ErrMalformed, distance)
+	}
+	start := i64(body, 0)
+	d.addOp(b, &d.kernels[(d.kernelCount-distance)%maxRepeatDistance], start, start+int64(u32(body, 8)), u32(body, 12))
+	return nil
 }
 
 func (d *Decoder) transfer(kind uint32, r []byte, b *activity.Batch) {
@@ -106,28 +115,22 @@ func (d *Decoder) transfer(kind uint32, r []byte, b *activity.Batch) {
 	if kind == kindMemcpy2 {
 		correlation, graph = memcpy2CorrelationID, memcpy2GraphID
 	}
-	op := d.addOp(b, i64(r, memcpyStart), i64(r, memcpyEnd), u32(r, correlation), u32(r, graph))
-	if op == nil {
-		return
-	}
-	op.Kind, op.Bytes = activity.Memset, u64(r, memcpyBytes)
+	op := activity.Op{Kind: activity.Memset, Bytes: u64(r, memcpyBytes), GraphID: u32(r, graph)}
 	op.Device, op.Stream = u32(r, memcpyDeviceID), u32(r, memcpyStreamID)
 	if kind != kindMemset {
 		op.Kind, op.Direction = activity.Memcpy, directions[r[memcpyCopyKind]]
 		op.Pageable = r[memcpySrcKind] == memoryKindPageable || r[memcpyDstKind] == memoryKindPageable
 	}
+	d.addOp(b, &op, i64(r, memcpyStart), i64(r, memcpyEnd), u32(r, correlation))
 }
 
 // graph reads a graph timed whole, which CUPTI reports in place of its nodes.
 func (d *Decoder) graph(r []byte, b *activity.Batch) {
-	op := d.addOp(b, i64(r, graphStart), i64(r, graphEnd), u32(r, graphCorrelationID), u32(r, graphGraphID))
-	if op == nil {
-		return
-	}
-	op.Kind, op.Stream = activity.Graph, u32(r, graphStreamID)
+	op := activity.Op{Kind: activity.Graph, Stream: u32(r, graphStreamID), GraphID: u32(r, graphGraphID)}
 	if id := u32(r, graphDeviceID); id != math.MaxInt32 { // which means that it began on the host
 		op.Device = id
 	}
+	d.addOp(b, &op, i64(r, graphStart), i64(r, graphEnd), u32(r, graphCorrelationID))
 }
 
 func (d *Decoder) call(r []byte, name string, b *activity.Batch) {

@@ -231,6 +231,7 @@ static void account(const uint8_t *chunk, size_t size, size_t sent, int64_t *wat
 		if (frame.header.type == OG_FRAME_WATERMARK && (int64_t)frame.value > *watermark) *watermark = (int64_t)frame.value;
 		if (at + frame.header.size <= sent) continue;
 		if (frame.header.type == OG_FRAME_RECORD) dropped += og_is_operation(og_u32_at(chunk, at + sizeof frame.header));
+		dropped += frame.header.type == OG_FRAME_REPEAT;
 		if (frame.header.type == OG_FRAME_LOSS) og_count(frame.header.argument, frame.value); // for a later round
 	}
 }

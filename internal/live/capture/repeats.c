@@ -1,0 +1,43 @@
+//go:build cgo && linux && (amd64 || arm64)
+
+#include "repeats.h"
+
+enum {
+	KERNEL_SIZE = OG_OFFSET_KERNEL_GRAPH_ID + sizeof(uint32_t), // up to the last field that a reader reads
+
+	// The device, context, stream, grid, block and shared memory lie side by side.
+	SHAPE = OG_OFFSET_KERNEL_DEVICE_ID,
+	SHAPE_SIZE = OG_OFFSET_KERNEL_DYNAMIC_SHARED_MEMORY + sizeof(uint32_t) - SHAPE,
+};
+
+static bool is_same(const uint8_t *a, const uint8_t *b, size_t offset, size_t size) { return !memcmp(a + offset, b + offset, size); }
+
+// This must cover every field that the decoder reads and a repeat frame lacks.
+static bool is_alike(const uint8_t *a, const uint8_t *b) {
+	return is_same(a, b, OG_OFFSET_KERNEL_NAME, sizeof(uint64_t)) && is_same(a, b, SHAPE, SHAPE_SIZE) &&
+	       is_same(a, b, OG_OFFSET_KERNEL_GRAPH_ID, sizeof(uint32_t)) && is_same(a, b, OG_OFFSET_KERNEL_REGISTERS_PER_THREAD, sizeof(uint16_t));
+}
+
+static size_t hash_of(const uint8_t *record) {
+	const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t hash = og_u64_at(record, OG_OFFSET_KERNEL_NAME);
+	for (size_t at = SHAPE + SHAPE_SIZE % 8; at < SHAPE + SHAPE_SIZE; at += 8) hash = hash * odd + og_u64_at(record, at);
+	return (size_t)((hash ^ hash >> 32) * odd >> 40);
+}
+
+size_t og_put_repeat(struct og_repeats *repeats, uint8_t *to, const uint8_t *buffer, const uint8_t *record, size_t length) {
+	uint32_t kind = og_u32_at(record, 0);
+	if ((kind != OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && kind != OG_CUPTI_ACTIVITY_KIND_KERNEL) || length < KERNEL_SIZE) return 0;
+	struct og_whole_kernel *whole = &repeats->slots[hash_of(record) % OG_LENGTH(repeats->slots)];
+	uint32_t distance = repeats->count - whole->ordinal + 1;
+	uint64_t start = og_u64_at(record, OG_OFFSET_KERNEL_START), duration = og_u64_at(record, OG_OFFSET_KERNEL_END) - start;
+	if (!whole->ordinal || distance > OG_MAX_REPEAT_DISTANCE || duration > UINT32_MAX || !is_alike(buffer + whole->offset, record)) {
+		*whole = (struct og_whole_kernel){++repeats->count, (uint32_t)(record - buffer)};
+		return 0;
+	}
+	struct og_repeat_frame frame = {
+		og_header(OG_FRAME_REPEAT, distance, sizeof frame), (int64_t)start, (uint32_t)duration, og_u32_at(record, OG_OFFSET_KERNEL_CORRELATION_ID),
+	};
+	memcpy(to, &frame, sizeof frame);
+	return sizeof frame;
+}
