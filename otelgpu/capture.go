@@ -96,11 +96,14 @@ func (c *captureSource) deliver(b *activity.Batch) {
 	if c.finished {
 		return
 	}
+	movesTime := b.Now > c.now || b.Watermark > c.watermark
 	c.now, c.watermark = max(c.now, b.Now), max(c.watermark, b.Watermark)
 	c.sawScope = c.sawScope || slices.ContainsFunc(b.Ranges, func(e activity.RangeEvent) bool { return e.Scope != nil })
 	c.mapper.SetDetail(c.Detail())
 	c.mapper.Add(b)
-	c.publishStats()
+	if movesTime { // A busy round has hundreds of batches, and publishing allocates.
+		c.publishStats()
+	}
 }
 
 // checkpoint waits for two watermarks: one past the launches so far, which brings
@@ -143,10 +146,10 @@ func (c *captureSource) finish() {
 	}
 }
 
-// publishStats must follow each call of the mapper, with mu held.
+// publishStats needs mu to be held.
 func (c *captureSource) publishStats() { c.published.Store(new(c.mapper.Stats())) }
 
-// stats returns the account as of the last batch, so it never waits for mapping.
+// stats returns the account as of the latest round, so it never waits for mapping.
 func (c *captureSource) stats() spanmap.Stats {
 	stats := spanmap.Stats{Anomalies: map[string]uint64{}}
 	if published := c.published.Load(); published != nil {

@@ -83,8 +83,8 @@ func DoBatch(ctx context.Context, members []Member, fn func() error, options ...
 		defer pushRange(ctx, members, options).Pop()
 	}
 	if f := runningFallback.Load(); f != nil {
-		if stream, ok := lastOption(options, streamOption); ok {
-			defer f.end(f.begin(ctx, nameIn(options), stream.stream))
+		if stream, ok := lastStream(options); ok {
+			defer f.end(f.begin(ctx, lastValue(options, nameOption), stream))
 		}
 	}
 	return fn()
@@ -99,22 +99,26 @@ func Done(ctx context.Context) {
 	}
 }
 
-func lastOption(options []ScopeOption, kind optionKind) (found ScopeOption, ok bool) {
-	for _, o := range options {
-		if o.kind == kind {
-			found, ok = o, true
+// lastValue returns the value of the last option of a kind, if there is one.
+func lastValue(options []ScopeOption, kind optionKind) (value string) {
+	for i := range options {
+		if options[i].kind == kind {
+			value = options[i].value
 		}
 	}
-	return found, ok
+	return value
 }
 
-func nameIn(options []ScopeOption) string {
-	name, _ := lastOption(options, nameOption)
-	return name.value
+func lastStream(options []ScopeOption) (stream uintptr, ok bool) {
+	for _, o := range options {
+		if o.kind == streamOption {
+			stream, ok = o.stream, true
+		}
+	}
+	return stream, ok
 }
 
-// scopeOf describes a scope, with its labels appended to a buffer.
-func scopeOf(ctx context.Context, parent trace.SpanContext, members []Member, options []ScopeOption, labels []Label) activity.Scope {
+func appendLabels(ctx context.Context, labels []Label, members []Member, options []ScopeOption) []Label {
 	if len(members) == 0 { // A batch's context may be that of just one of its requests.
 		labels = appendBaggageLabels(ctx, labels)
 	}
@@ -123,25 +127,31 @@ func scopeOf(ctx context.Context, parent trace.SpanContext, members []Member, op
 			labels = append(labels, Label{Key: o.key, Value: o.value})
 		}
 	}
-	id, _ := lastOption(options, batchIDOption)
-	return activity.Scope{Parent: parent, Members: members, BatchID: id.value, Labels: labels}
+	return labels
 }
 
 func pushScope(ctx context.Context, members []Member, options []ScopeOption) capture.Scope {
-	var buffer [4]Label
+	// The fields are set one by one, since a composite literal would be built and then copied.
+	var (
+		scope  activity.Scope
+		buffer [4]Label
+	)
 	span := trace.SpanFromContext(ctx)
-	scope := scopeOf(ctx, span.SpanContext(), members, options, buffer[:0])
-	return capture.PushScope(nameIn(options), &scope, resourceOf(span))
+	scope.Parent = span.SpanContext()
+	scope.Members, scope.BatchID, scope.Labels = members, lastValue(options, batchIDOption), appendLabels(ctx, buffer[:0], members, options)
+	return capture.PushScope(lastValue(options, nameOption), &scope, resourceOf(span))
 }
 
 // nameBuffers spares the garbage collector the names of batches, which can be huge.
 var nameBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func pushRange(ctx context.Context, members []Member, options []ScopeOption) nvtx.Range {
-	scope := scopeOf(ctx, trace.SpanContextFromContext(ctx), members, options, nil)
+	scope := activity.Scope{
+		Parent: trace.SpanContextFromContext(ctx), Members: members, BatchID: lastValue(options, batchIDOption), Labels: appendLabels(ctx, nil, members, options),
+	}
 	buffer := nameBuffers.Get().(*[]byte)
 	defer nameBuffers.Put(buffer)
-	*buffer = rangename.FormatScopeInto(*buffer, nameIn(options), &scope)
+	*buffer = rangename.FormatScopeInto(*buffer, lastValue(options, nameOption), &scope)
 	return nvtx.Push(unsafe.String(unsafe.SliceData(*buffer), len(*buffer))) // Push keeps no part of the name.
 }
 

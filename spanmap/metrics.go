@@ -36,6 +36,10 @@ type metricSink struct {
 	launches    uint64
 	now         int64
 	published   int64
+
+	// The context of the latest scope whose delay was sampled, since making one allocates.
+	delayScope   *correlate.Scope
+	delayContext context.Context
 }
 
 // deviceMetrics holds what has gathered for one device since it was last published.
@@ -132,7 +136,10 @@ func (m *metricSink) Operation(op *correlate.Operation) {
 	}
 	if m.launches%delaySampling == 0 {
 		d.refresh()
-		m.launchDelay.Record(exemplarContext(op.Owner.Scope, false), seconds(max(op.Start-op.Launch.Start, 0)), d.recordOptions...)
+		if s := op.Owner.Scope; s != m.delayScope {
+			m.delayScope, m.delayContext = s, exemplarContext(s, false)
+		}
+		m.launchDelay.Record(m.delayContext, seconds(max(op.Start-op.Launch.Start, 0)), d.recordOptions...)
 	}
 	m.launches++
 }

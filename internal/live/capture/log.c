@@ -81,7 +81,7 @@ void og_log_retire(struct og_log *log) { log->closed = true; }
 // Frames are built in the ring, since copying fields that have only just been written
 // stalls the processor. One that overhangs the ring's end is wrapped round afterwards.
 // Returns NULL if there is no room.
-static inline void *begin_frame(struct og_log *log, struct og_log_entry entry, enum og_frame_type type, size_t size) {
+__attribute__((always_inline)) static inline void *begin_frame(struct og_log *log, struct og_log_entry entry, enum og_frame_type type, size_t size) {
 	uint64_t head = atomic_load_explicit(&log->head, memory_order_relaxed);
 	log->unread = head - atomic_load_explicit(&log->tail, memory_order_acquire);
 	if (log->unread + og_padded(size) + keep_free[entry.priority] > OG_LOG_SIZE) return NULL;
@@ -155,29 +155,29 @@ static void free_heap_frame(struct heap_frame heap) {
 
 bool og_log_open(struct og_log *log, struct og_log_entry entry, const struct og_event *e) {
 	if (e->scope.length > OG_MAX_SCOPE) return false;
-	enum { NAME, STAND_IN, DOMAIN, CATEGORY, SCOPE, COMMUNICATOR, TEXTS };
-	struct og_text texts[TEXTS] = {[NAME] = e->name, [SCOPE] = e->scope};
+	struct og_text name = {e->name.data, e->name.length}, stand_in = {0}, domain = {0}, category = {0}, communicator = {0};
 	struct og_cut_name cut;
 	bool is_scope = entry.priority == OG_OPENS_SCOPE, names_members = is_scope && !e->is_scope;
-	if (names_members && e->name.length > OG_MAX_SCOPE) {
+	if (names_members && name.length > OG_MAX_SCOPE) {
 		og_cut_name(&cut, e->name, OG_MAX_SCOPE);
-		texts[NAME] = cut.kept;
-		texts[STAND_IN] = cut.stand_in;
+		name = cut.kept;
+		stand_in = cut.stand_in;
 		og_count(OG_LOSS_MEMBERS_LEFT_OUT, cut.left_out);
 		og_count(OG_LOSS_RANGE_NAME_CUT, !cut.left_out || e->name.length >= OG_NAME_LIMIT);
-	} else if (!names_members && e->name.length > OG_MAX_RANGE_NAME) {
-		texts[NAME].length = OG_MAX_RANGE_NAME;
+	} else if (!names_members && name.length > OG_MAX_RANGE_NAME) {
+		name.length = OG_MAX_RANGE_NAME;
 		og_count(OG_LOSS_RANGE_NAME_CUT, 1);
 	}
-	if (e->domain != OG_DEFAULT_DOMAIN && e->domain != OG_SCOPE_DOMAIN) texts[DOMAIN] = og_domain_name(e->domain);
-	if (e->category) texts[CATEGORY] = og_category_name(e->domain, e->category);
-	if (e->payload_type == OG_PAYLOAD_COLLECTIVE) texts[COMMUNICATOR] = (struct og_text){(const char *)&e->communicator, sizeof e->communicator};
+	if (e->domain != OG_DEFAULT_DOMAIN && e->domain != OG_SCOPE_DOMAIN) domain = og_domain_name(e->domain);
+	if (e->category) category = og_category_name(e->domain, e->category);
+	if (e->payload_type == OG_PAYLOAD_COLLECTIVE) communicator = (struct og_text){(const char *)&e->communicator, sizeof e->communicator};
 
-	size_t size = sizeof(struct og_open_frame);
-	for (int i = 0; i < TEXTS; i++) size += texts[i].length;
+	// The texts are not kept in an array, since a loop over one makes this function twice as slow.
+	size_t size = sizeof(struct og_open_frame) + name.length + stand_in.length + domain.length + category.length + e->scope.length + communicator.length;
 	struct heap_frame heap = {0};
 	if (is_scope && size > SMALL_SCOPE && log->head - log->tail + size > SCOPE_TEXT_ROOM) {
-		if (!(heap = new_heap_frame(texts, TEXTS, size)).block) return false;
+		struct og_text texts[] = {name, stand_in, domain, category, e->scope, communicator};
+		if (!(heap = new_heap_frame(texts, OG_LENGTH(texts), size)).block) return false;
 		size = sizeof(struct og_open_frame) + sizeof heap;
 		entry.kind |= ON_HEAP;
 	}
@@ -190,15 +190,21 @@ bool og_log_open(struct og_log *log, struct og_log_entry entry, const struct og_
 	frame->payload_type = e->payload_type;
 	frame->category = e->category;
 	frame->is_scope = e->is_scope;
-	frame->name_length = (uint32_t)(texts[NAME].length + texts[STAND_IN].length);
-	frame->domain_length = (uint8_t)texts[DOMAIN].length;
-	frame->category_length = (uint8_t)texts[CATEGORY].length;
+	frame->name_length = (uint32_t)(name.length + stand_in.length);
+	frame->domain_length = (uint8_t)domain.length;
+	frame->category_length = (uint8_t)category.length;
 	frame->scope_length = (uint32_t)e->scope.length;
 	size_t at = wrap(log, frame + 1);
-	if (heap.block)
+	if (heap.block) {
 		put_text(log, at, (struct og_text){(const char *)&heap, sizeof heap});
-	else
-		for (int i = 0; i < TEXTS; i++) at = put_text(log, at, texts[i]);
+	} else {
+		at = put_text(log, at, name);
+		at = put_text(log, at, stand_in);
+		at = put_text(log, at, domain);
+		at = put_text(log, at, category);
+		at = put_text(log, at, e->scope);
+		put_text(log, at, communicator);
+	}
 	publish(log, size);
 	return true;
 }

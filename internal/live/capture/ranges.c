@@ -22,9 +22,9 @@ struct range {
 	uint64_t id;
 	uint32_t session; // in which it was logged, or 0
 	uint16_t domain;
-	uint16_t level : 15; // in its domain
-	uint16_t claims : 1; // the work launched inside
-	uint32_t evicted;    // ranges of its domain, next inside it, whose pops are still to come
+	uint16_t level;   // in its domain
+	uint32_t evicted; // ranges of its domain, next inside it, whose pops are still to come
+	bool claims;      // the work launched inside
 	struct og_early *early;
 };
 
