@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
 )
 
 const (
@@ -28,10 +29,26 @@ type Parsed struct {
 	LeftOut         int  // members past MaxMembers
 }
 
-// A Parser reads names. It remembers the parameters that it has seen, since a request
-// repeats them in every batch. The zero Parser is ready.
+// A Parser reads names. It remembers the members of the latest batch and the parameters that
+// it has seen, since a request repeats them in every batch. The zero Parser is ready.
 type Parser struct {
 	remembered map[string]*parameters
+
+	// The latest batch's members, and for each the word that it was read from.
+	members           []activity.Member
+	words, spareWords []string
+}
+
+// repeated returns the index of a member of the latest batch whose word begins text, or -1.
+// A server lists its requests in much the same order each time, so only a few are tried.
+func (p *Parser) repeated(text string, from int) int {
+	const tried = 8
+	for i := from; i < min(from+tried, len(p.words)); i++ {
+		if word := p.words[i]; len(text) > len(word) && text[len(word)] == ' ' && text[:len(word)] == word && word[len(word)-1] != ',' {
+			return i
+		}
+	}
+	return -1
 }
 
 // parameters is what follows a member's context.
@@ -57,9 +74,18 @@ func (p *Parser) Parse(name string) Parsed {
 		leftOut LeftOut
 		isBatch bool
 		scope   = &result.Scope
+		words   = p.spareWords[:0]
+		next    int // in the latest batch
 	)
 	scope.Members = make([]activity.Member, 0, min(strings.Count(name, contextPrefix), MaxMembers))
 	for rest := withPlainSpaces(name); rest != ""; {
+		if i := p.repeated(rest, next); i >= 0 && len(scope.Members) < MaxMembers {
+			length := len(p.words[i])
+			scope.Members, words = append(scope.Members, p.members[i]), append(words, rest[:length])
+			isBatch = isBatch || makesBatch(&p.members[i], p.words[i])
+			rest, next = rest[length+1:], i+1
+			continue
+		}
 		var word string
 		word, rest, _ = strings.Cut(rest, " ")
 		// PyTorch's emit_nvtx appends ", op_id = 7" to the name that it is given.
@@ -72,9 +98,9 @@ func (p *Parser) Parse(name string) Parsed {
 				shown = append(beginWord(shown), text...)
 				break
 			}
-			isBatch = isBatch || m.Phase != "" || m.Done || !m.SpanContext.IsValid() && text != Nobody
+			isBatch = isBatch || makesBatch(&m, text)
 			if len(scope.Members) < MaxMembers {
-				scope.Members = append(scope.Members, m)
+				scope.Members, words = append(scope.Members, m), append(words, text)
 			} else {
 				leftOut.Add(&m)
 			}
@@ -92,12 +118,21 @@ func (p *Parser) Parse(name string) Parsed {
 	if len(scope.Members) == 0 {
 		return Parsed{Name: name, MentionsContext: true, Malformed: result.Malformed}
 	}
+	if len(words) > 1 {
+		p.members, p.words, words = scope.Members, words, p.words
+	}
+	p.spareWords = bounded.Emptied(words)
 	scope.Members = append(scope.Members, leftOut.Members...)
 	if only := &scope.Members[0]; len(scope.Members) == 1 && !isBatch {
 		scope.Parent, scope.Labels, scope.Members = only.SpanContext, append(scope.Labels, only.Labels...), nil
 	}
 	result.Name, result.IsScope, result.LeftOut = string(shown), true, leftOut.Count
 	return result
+}
+
+// makesBatch reports whether a member's word makes a batch of a name that has no other.
+func makesBatch(m *activity.Member, word string) bool {
+	return m.Phase != "" || m.Done || !m.SpanContext.IsValid() && word != Nobody
 }
 
 // withPlainSpaces replaces all of ASCII's white space by spaces.

@@ -3,6 +3,7 @@ package rangename
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"testing"
@@ -75,6 +76,23 @@ func TestParse(t *testing.T) {
 			if got := describe(parser.Parse(name)); got != want {
 				t.Errorf("%q gives\n%s, want\n%s", name, got, want)
 			}
+		}
+	}
+}
+
+func TestWhatAParserRemembersChangesNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	endings := []string{"", "", "", ",", ",,", ";weight=2", ";weight=22", ";weight=x", ";phase=a", ";phase=a,", ";phase=a,,", ";done"}
+	var parser Parser
+	for range 3000 {
+		words := []string{"step"}
+		for n := range random.IntN(5) {
+			context := fmt.Sprintf("00-%032x-%016x-01", n, n) // The first is not valid.
+			words = append(words, contextPrefix+[]string{context, context, noContext}[random.IntN(3)]+endings[random.IntN(len(endings))])
+		}
+		name := strings.Join(words, " ") + []string{"", " "}[random.IntN(2)]
+		if got, want := parser.Parse(name), Parse(name); !reflect.DeepEqual(got, want) {
+			t.Fatalf("%q gave\n%+v, want\n%+v", name, got, want)
 		}
 	}
 }
