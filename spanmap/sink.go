@@ -160,6 +160,9 @@ func (k *spanSink) keep(o *correlate.Owner, it *item) {
 	}
 	if state.tree == nil {
 		state.tree = k.trees.get()
+		if isStep(s) {
+			state.tree.limit = min(state.tree.limit, maxStepSpans)
+		}
 	}
 	if shrunk := k.trees.add(state.tree, it); shrunk {
 		k.anomalies.Add(anomaly.OpenScopeMemory, 1)

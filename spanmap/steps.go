@@ -118,6 +118,12 @@ func (k *spanSink) keepsStep(s *correlate.Scope, times correlate.Interval) bool 
 	return (picked || state.failed) && (state.detail != DetailAuto || !k.budget.isOverdrawn())
 }
 
+// isStep reports whether a batch is sure to get at most maxStepSpans, before it has finished.
+func isStep(s *correlate.Scope) bool {
+	mayBeSingle := func(part correlate.Share) bool { return part.Sampled && part.Account.Phase == "" }
+	return s.Kind == correlate.Batch && s.Standalone && !s.IsLate() && !slices.ContainsFunc(s.Shares, mayBeSingle)
+}
+
 func lacksKeptStep(part correlate.Share) bool {
 	if !part.Sampled {
 		return false
