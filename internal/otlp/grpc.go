@@ -27,6 +27,8 @@ const (
 
 	// The default of 32 KiB would take a system call for each 50 spans.
 	writeBufferBytes = 256 << 10
+
+	replyWindowBytes = 64 << 10
 )
 
 var grpcMethods = map[Signal]string{
@@ -50,6 +52,8 @@ func dialGRPC(e Endpoint) (backend, error) {
 	}
 	opts := []grpc.DialOption{
 		grpc.WithWriteBufferSize(writeBufferBytes),
+		// Replies are tiny. With a window that may grow, gRPC would send a ping after each.
+		grpc.WithStaticStreamWindowSize(replyWindowBytes),
 		grpc.WithTransportCredentials(creds),
 		grpc.WithUserAgent(userAgent),
 		// Timeout also bounds how long sent bytes may go unacknowledged. Without it, Linux holds
