@@ -39,7 +39,7 @@ type option func(*config)
 func (o option) apply(c *config) { o(c) }
 
 // WithSnapshotMemory sets how many bytes of recent activity are kept for snapshots. The
-// default is 16 MiB. Zero turns snapshots off, and saves the cost of keeping anything.
+// default is 4 MiB. Zero turns snapshots off, and saves the cost of keeping anything.
 func WithSnapshotMemory(bytes int) Option {
 	return option(func(c *config) { c.snapshotMemory = bytes })
 }

@@ -48,7 +48,7 @@ func TestHandlerControlsATracer(t *testing.T) {
 			}
 		}
 		h := otelgpuhttp.Handler(tracer)
-		want(t, h, "GET status", `"paused":false`, `"detail":"summary"`, `"snapshot_capacity_bytes":16777216`)
+		want(t, h, "GET status", `"paused":false`, `"detail":"summary"`, `"snapshot_capacity_bytes":4194304`)
 		request(capturetest.Request(1), "folded_away")
 		kinds := gpu.Counts().EnabledKinds
 		want(t, h, "POST detail?level=auto", `"detail":"auto"`, `"operations":1`)

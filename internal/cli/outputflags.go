@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -96,6 +97,10 @@ func (f *outputFlags) config(title string, messages *console.Console, text io.Wr
 	}, f.validate()
 }
 
+// liveGCPercent keeps the heap near what is in use, since a live command shares its memory
+// limit with the server that it traces. Go's default would let it double.
+const liveGCPercent = 35
+
 // openLive opens the session of a command that traces running processes.
 func (f *outputFlags) openLive(ctx context.Context, title string, messages *console.Console, text io.Writer) (*pipeline.Session, error) {
 	config, err := f.config(title, messages, text)
@@ -103,6 +108,9 @@ func (f *outputFlags) openLive(ctx context.Context, title string, messages *cons
 		return nil, err
 	}
 	config.SnapshotMemory = int(f.snapshotMiB) << 20
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(liveGCPercent)
+	}
 	return pipeline.OpenSession(ctx, config)
 }
 

@@ -1,91 +1,70 @@
 package recent
 
 import (
+	"encoding/binary"
 	"slices"
+	"strings"
 	"time"
 	"unsafe"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 )
 
-// An entry is a copy of one batch, which never changes. Operations are nearly all of a
-// server's activity, so they are packed.
+// An entry is a copy of one batch, which never changes.
 type entry struct {
 	recorder *Recorder
 	devices  []activity.Device
 	arrived  time.Time
 	size     int // in bytes, roughly
 
-	ops                   []packedOp
-	calls                 []activity.Call
-	claims                []activity.Claim
-	ranges                []activity.RangeEvent
+	// Operations, calls and claims are nearly all of a server's activity, so they are packed
+	// in that order as varints. An operation or call is the index of its template, its start
+	// less the start before it, its duration, and its correlation id less the one before it.
+	packed             []byte
+	ops, calls, claims int
+	opTemplates        []*activity.Op
+	callTemplates      []*activity.Call
+
+	ranges    []activity.RangeEvent
+	longNames []longName // of those ranges, which then have none
+
 	allocations           []activity.Allocation
 	watermark, wallOffset int64
 }
 
-type packedOp struct {
-	template    *template
-	start, end  int64
-	correlation uint64
+type longName struct {
+	index  int // in ranges
+	pieces []string
 }
 
-// An opKey is what stays the same when an operation is launched again. Live capture gives
-// operations no Attributes.
-type opKey struct {
-	name                                  string
-	bytes                                 uint64
-	grid, block                           [3]uint32
-	device, stream, graphID, sharedMemory uint32
-	registers                             uint16
-	kind                                  activity.OpKind
-	direction                             activity.Direction
-	pageable, migration                   bool
-}
-
-type template struct {
-	opKey
-	next *template // the one that last came after it; only the packer uses this
-}
-
-// maxTemplates bounds a packer's table, which is not part of the ring's capacity.
-const maxTemplates = 4096
-
-// A packer makes entries. Programs launch the same operations in the same order again and
-// again, so it tries the one that came next last time before it looks in its table.
+// A packer makes entries.
 type packer struct {
-	templates map[opKey]*template
-	previous  *template
+	ops    templateSet[activity.Op]
+	calls  templateSet[activity.Call]
+	names  nameSplitter
+	buffer []byte
 }
 
-func (p *packer) templateOf(op *activity.Op, size *int) *template {
-	key := opKey{op.Name, op.Bytes, op.Grid, op.Block, op.Device, op.Stream, op.GraphID, op.SharedMemory, op.Registers, op.Kind, op.Direction, op.Pageable, op.Migration}
-	if p.previous != nil && p.previous.next != nil && p.previous.next.opKey == key {
-		p.previous = p.previous.next
-		return p.previous
-	}
-	t := p.templates[key]
-	if t == nil {
-		if p.templates == nil || len(p.templates) == maxTemplates {
-			p.forget()
-		}
-		t = &template{opKey: key}
-		p.templates[key] = t
-		*size += int(unsafe.Sizeof(*t)) + len(key.name)
-	}
-	if p.previous != nil {
-		p.previous.next = t
-	}
-	p.previous = t
-	return t
+// deltas holds the values from which the next are counted. Differences may wrap around.
+type deltas struct {
+	start              int64
+	correlation, scope uint64
 }
 
-// forget cuts the links between templates, or one that an entry holds would keep all later ones alive.
-func (p *packer) forget() {
-	for _, t := range p.templates {
-		t.next = nil
-	}
-	p.templates, p.previous = map[opKey]*template{}, nil
+func (d *deltas) appendEvent(b []byte, template int, start, end int64, correlation uint64) []byte {
+	b = binary.AppendVarint(b, int64(template))
+	b = binary.AppendVarint(b, start-d.start)
+	b = binary.AppendVarint(b, end-start)
+	b = binary.AppendVarint(b, int64(correlation-d.correlation))
+	d.start, d.correlation = start, correlation
+	return b
+}
+
+func (d *deltas) appendClaim(b []byte, c activity.Claim) []byte {
+	b = binary.AppendVarint(b, int64(c.Correlation-d.correlation))
+	b = binary.AppendVarint(b, int64(c.Range-d.scope))
+	d.correlation, d.scope = c.Correlation, c.Range
+	return b
 }
 
 func sizeOf[T any](list []T) int {
@@ -95,16 +74,40 @@ func sizeOf[T any](list []T) int {
 
 func (p *packer) pack(b *activity.Batch) *entry {
 	e := &entry{
-		arrived: time.Now(), watermark: b.Watermark, wallOffset: b.WallOffset, ops: make([]packedOp, len(b.Ops)),
-		calls: slices.Clone(b.Calls), claims: slices.Clone(b.Claims), ranges: slices.Clone(b.Ranges), allocations: slices.Clone(b.Allocations),
+		arrived: time.Now(), watermark: b.Watermark, wallOffset: b.WallOffset, ops: len(b.Ops), calls: len(b.Calls), claims: len(b.Claims),
+		ranges: slices.Clone(b.Ranges), allocations: slices.Clone(b.Allocations),
 	}
-	e.size = int(unsafe.Sizeof(*e)) + sizeOf(e.ops) + sizeOf(e.calls) + sizeOf(e.claims) + sizeOf(e.ranges) + sizeOf(e.allocations)
+	var d deltas
+	packed := p.buffer[:0]
 	for i := range b.Ops {
 		op := &b.Ops[i]
-		e.ops[i] = packedOp{p.templateOf(op, &e.size), op.Start, op.End, op.Correlation}
+		slot := p.ops.slot(op.Name, uint64(op.Grid[0])<<32+uint64(op.Grid[1])<<16+uint64(op.Stream)+op.Bytes)
+		if slot.template == nil || !isSameOp(slot.template, op) {
+			e.size += slot.fill(op) + len(op.Name)
+		}
+		packed = d.appendEvent(packed, p.ops.use(slot), op.Start, op.End, op.Correlation)
 	}
+	for i := range b.Calls {
+		call := &b.Calls[i]
+		slot := p.calls.slot(call.Name, uint64(call.Thread))
+		if t := slot.template; t == nil || t.Name != call.Name || t.Thread != call.Thread || t.Status != call.Status {
+			e.size += slot.fill(call) + len(call.Name)
+		}
+		packed = d.appendEvent(packed, p.calls.use(slot), call.Start, call.End, call.Correlation)
+	}
+	for _, claim := range b.Claims {
+		packed = d.appendClaim(packed, claim)
+	}
+	p.buffer = packed
+	e.packed, e.opTemplates, e.callTemplates = slices.Clone(packed), p.ops.takeUsed(), p.calls.takeUsed()
+
+	e.size += int(unsafe.Sizeof(*e)) + sizeOf(e.packed) + sizeOf(e.opTemplates) + sizeOf(e.callTemplates) + sizeOf(e.ranges) + sizeOf(e.allocations)
 	for i := range e.ranges {
 		event := &e.ranges[i]
+		if len(event.Name) >= minSplitName {
+			pieces, size := p.names.split(event.Name)
+			e.longNames, e.size, event.Name = append(e.longNames, longName{i, pieces}), e.size+size, ""
+		}
 		e.size += len(event.Name) + sizeOf(event.Attributes)
 		if event.Scope != nil { // The source reuses it.
 			event.Scope = new(*event.Scope)
@@ -114,17 +117,55 @@ func (p *packer) pack(b *activity.Batch) *entry {
 	return e
 }
 
+// isSameOp compares all that is not packed. Live capture gives operations no Attributes.
+func isSameOp(a, b *activity.Op) bool {
+	return a.Name == b.Name && a.Grid == b.Grid && a.Block == b.Block && a.Bytes == b.Bytes && a.Device == b.Device && a.Stream == b.Stream &&
+		a.GraphID == b.GraphID && a.SharedMemory == b.SharedMemory && a.Registers == b.Registers && a.Kind == b.Kind &&
+		a.Direction == b.Direction && a.Pageable == b.Pageable && a.Migration == b.Migration
+}
+
+// An unpacker reads what a packer has written.
+type unpacker struct {
+	deltas
+	rest []byte
+}
+
+func (u *unpacker) next() int64 {
+	value, n := binary.Varint(u.rest)
+	u.rest = u.rest[n:]
+	return value
+}
+
+// nextTimes reads what follows the index of a template.
+func (u *unpacker) nextTimes() (start, end int64, correlation uint64) {
+	u.start += u.next()
+	end = u.start + u.next()
+	u.correlation += uint64(u.next())
+	return u.start, end, u.correlation
+}
+
 func (e *entry) unpack(b *activity.Batch) {
 	*b = activity.Batch{
-		Ops: b.Ops[:0], Calls: e.calls, Claims: e.claims, Ranges: e.ranges, Allocations: e.allocations, Devices: e.devices,
-		Watermark: e.watermark, WallOffset: e.wallOffset,
+		Ops: b.Ops[:0], Calls: b.Calls[:0], Claims: b.Claims[:0], Ranges: append(b.Ranges[:0], e.ranges...),
+		Allocations: e.allocations, Devices: e.devices, Watermark: e.watermark, WallOffset: e.wallOffset,
 	}
-	for _, op := range e.ops {
-		k := &op.template.opKey
-		b.Ops = append(b.Ops, activity.Op{
-			Kind: k.kind, Direction: k.direction, Pageable: k.pageable, Migration: k.migration, Registers: k.registers,
-			Device: k.device, Start: op.start, End: op.end, Correlation: op.correlation, Stream: k.stream, GraphID: k.graphID,
-			Name: k.name, Grid: k.grid, Block: k.block, SharedMemory: k.sharedMemory, Bytes: k.bytes,
-		})
+	for _, name := range e.longNames {
+		b.Ranges[name.index].Name = strings.Join(name.pieces, "")
+	}
+	u := unpacker{rest: e.packed}
+	for range e.ops {
+		op := *e.opTemplates[u.next()]
+		op.Start, op.End, op.Correlation = u.nextTimes()
+		b.Ops = append(b.Ops, op)
+	}
+	for range e.calls {
+		call := *e.callTemplates[u.next()]
+		call.Start, call.End, call.Correlation = u.nextTimes()
+		b.Calls = append(b.Calls, call)
+	}
+	for range e.claims {
+		u.correlation += uint64(u.next())
+		u.scope += uint64(u.next())
+		b.Claims = append(b.Claims, activity.Claim{Correlation: u.correlation, Range: u.scope})
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // DefaultCapacity is the size of a Ring unless the user gives another, in bytes.
-const DefaultCapacity = 16 << 20
+const DefaultCapacity = 4 << 20
 
 // A Ring holds the latest batches of any number of processes. The sizes of its entries
 // never add up to more than its capacity. It is safe for concurrent use.
