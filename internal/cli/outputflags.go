@@ -99,7 +99,7 @@ func (f *outputFlags) config(title string, messages *console.Console, text io.Wr
 
 // liveGCPercent keeps the heap near what is in use, since a live command shares its memory
 // limit with the server that it traces. Go's default would let it double.
-const liveGCPercent = 35
+const liveGCPercent = 50
 
 // openLive opens the session of a command that traces running processes.
 func (f *outputFlags) openLive(ctx context.Context, title string, messages *console.Console, text io.Writer) (*pipeline.Session, error) {

@@ -279,6 +279,9 @@ func (c *Correlator) replay(until int64) (firstUnplaced int64) {
 			c.nester.apply(events[0].value)
 			events = events[1:]
 		} else {
+			if len(launches)%prefetched == 0 {
+				c.joiner.prefetch(launches)
+			}
 			c.nester.advance(launches[0].at)
 			c.place(launches[0].value)
 			c.joiner.recycle(launches[0].value)

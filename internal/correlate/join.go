@@ -61,6 +61,7 @@ type joiner struct {
 	opPool      bounded.Pool[[]activity.Op] // A graph's nodes lie side by side, which spares the cache.
 	dueLaunches []timed[launch]
 	dueOps      []timed[activity.Op]
+	prefetchSum uint64 // keeps the compiler from removing the reads
 }
 
 func newJoiner() joiner { return joiner{queue: newLaunchQueue()} }
@@ -199,7 +200,7 @@ func (j *joiner) opsOf(l *launch) []timed[activity.Op] {
 	return ops
 }
 
-// recycle empties a launch that has been placed.
+// recycle takes back the memory of a launch that has been placed.
 func (j *joiner) recycle(l *launch) {
 	if l.hasOp {
 		j.waiting--
@@ -219,7 +220,18 @@ func (j *joiner) recycle(l *launch) {
 			j.extrasPool.Put(x)
 		}
 	}
-	l.launchParts = launchParts{}
+}
+
+// prefetched is how many launches are brought into the cache at once.
+const prefetched = 32
+
+// prefetch reads a word from each cache line of the next few launches. They have waited long
+// enough to have left the cache, and this way the processor fetches them side by side.
+func (j *joiner) prefetch(launches []timed[launch]) {
+	for _, due := range launches[:min(len(launches), prefetched)] {
+		l := due.value
+		j.prefetchSum += l.id + l.call.Correlation + l.op.Correlation + uint64(l.op.Block[0]) + uint64(cap(l.op.Attributes))
+	}
 }
 
 func (j *joiner) trim() {

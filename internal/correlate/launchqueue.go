@@ -70,7 +70,9 @@ func (q *launchQueue) add(id uint64) *launch {
 		q.growBuckets()
 	}
 	if q.tail%chunkLaunches == 0 {
-		q.chunks = append(q.chunks, q.spare.Get())
+		c := q.spare.Get()
+		*c = chunk{} // Clearing it here, at one go, also brings it into the cache.
+		q.chunks = append(q.chunks, c)
 	}
 	l, t := q.at(q.tail)
 	l.id, l.findable, l.timing = id, id != 0, t
@@ -97,7 +99,7 @@ func (q *launchQueue) growBuckets() {
 }
 
 // take appends the launches due before until, and returns the earliest start among
-// the operations of the others. The caller empties their parts, and then calls compact.
+// the operations of the others. The caller uses them, and then calls compact.
 func (q *launchQueue) take(due []timed[launch], until int64) (_ []timed[launch], firstStart int64) {
 	firstStart = forever
 	for position := q.head; position < q.tail; position++ {
@@ -132,7 +134,7 @@ func (q *launchQueue) compact() {
 func (q *launchQueue) moveToBack(l *launch) {
 	moved := q.add(l.id)
 	moved.findable, moved.launchParts, *moved.timing = l.findable, l.launchParts, *l.timing
-	l.launchParts, l.findable = launchParts{}, false
+	l.findable = false
 	q.waiting--
 }
 
