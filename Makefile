@@ -23,11 +23,21 @@ demo: ## Trace the example service, on a GPU or else on the simulator
 quick: ## Run the tests that need no outside tool
 	go test -short ./...
 
-# The browser tests exercise a page, and time out under the race detector.
+# These packages start no goroutine, and take five times as long under the race detector.
+sequential := ./docs ./spanmap ./internal/analysis ./internal/correlate ./internal/recording/... ./internal/live/capture/stream
+
 # Live tests mostly wait for the simulated GPU, so more packages run at once than two cores would suggest.
-test: ## Fetch the outside tools, and run every test under the race detector
+# The browser tests exercise a page, and time out under the race detector. make lint runs go vet.
+go-test := go test -p 4 -count=1 -vet=off -timeout 30m
+test: ## Fetch the outside tools, and run every test, under the race detector where goroutines run
 	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
-	@$(call in-modules,go test $$([ $$module = e2e/browser ] || echo -race) -p 4 -count=1 -timeout 30m ./...)
+	@status=0; \
+	$(go-test) -race $$(go list ./... | grep -vxF "$$(go list $(sequential))") || status=1; \
+	$(go-test) $(sequential) || status=1; \
+	(cd e2e/backends && $(go-test) -race ./...) || status=1; \
+	(cd e2e/browser && $(go-test) ./...) || status=1; \
+	(cd examples/onnxruntime && $(go-test) -race ./...) || status=1; \
+	exit $$status
 
 test-vllm-ranks: ## Run vLLM with two ranks, async scheduling and its own tracing, which make test leaves out
 	@scripts/fetch jaeger vllm
@@ -45,7 +55,7 @@ lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and c
 	$(strict) go build ./otelgpu ./internal/live/cuda
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
 
-bench: ## Measure the costs beside their baselines (about five minutes)
+bench: ## Measure the costs beside their baselines (about twelve minutes)
 	go run ./internal/cmd/bench
 
 soak: ## Push 100 million kernels through, and show that memory is flat (about four minutes)
