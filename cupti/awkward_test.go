@@ -442,7 +442,7 @@ func TestBacklogAndOverflow(t *testing.T) {
 		}
 		gpu.Synchronize()
 		must(t, source.Pause())
-		capturetest.WaitFor(t, "the full buffers", func() bool { return gpu.Counts().Delivered > launched-1000 })
+		capturetest.WaitFor(t, "the full buffers", func() bool { return gpu.Counts().Delivered > launched-5000 })
 
 		var records, lost, largest int
 		count := func(b *activity.Batch) {

@@ -136,8 +136,8 @@ func TestDeviceMetricsJoinSpansOnTheGPUsID(t *testing.T) {
 		}
 	}
 	spans := slices.DeleteFunc(s.backend.Spans(), func(s otlptest.Span) bool { return s.Name != "linear" })
-	// At shutdown the SDK cancels an export that is under way, and logs that.
-	cancelled := regexp.MustCompile(`.*failed to upload metrics: .*context canceled\n`)
+	// At shutdown the SDK cancels a collection or an export that is under way, and logs that.
+	cancelled := regexp.MustCompile(`.*context canceled\n`)
 	if len(spans) == 0 || cancelled.ReplaceAllString(s.log.String(), "") != "" {
 		t.Fatalf("%d kernels, and this log:\n%s", len(spans), &s.log)
 	}
