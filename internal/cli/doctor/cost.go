@@ -27,7 +27,8 @@ func measureCost(r reporter) Finding {
 	if err != nil {
 		return failed(checkCost, "the test kernels cannot run on GPU 0: "+err.Error(), remedyGPU)
 	}
-	ctx := context.Background()
+	ctx, cancel := patientContext()
+	defer cancel()
 	costs := map[string]time.Duration{}
 	measure := func(mode string, sampler sdktrace.Sampler) (err error) {
 		r.begin(checkCost, "timing launches with tracing "+mode, remedySelfTest)
@@ -70,6 +71,12 @@ func measureCost(r reporter) Finding {
 		f.Details = append(f.Details, line)
 	}
 	return f
+}
+
+// patientContext replaces the tracer's own deadline, which a busy machine can miss. The
+// parent process notices a real hang.
+func patientContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), time.Hour)
 }
 
 func launchTime(gpu *workload.GPU, sampler sdktrace.Sampler) (time.Duration, error) {

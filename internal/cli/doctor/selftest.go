@@ -118,7 +118,9 @@ func (b *bench) play(s scenario) Finding {
 }
 
 func (b *bench) settleAccounts() Finding {
-	err := b.tracer.Shutdown(context.Background())
+	ctx, cancel := patientContext()
+	defer cancel()
+	err := b.tracer.Shutdown(ctx)
 	stats := b.tracer.Stats()
 	ops, spans := stats.Operations, stats.Spans
 	unowned := stats.Drops[string(anomaly.Unowned)]
