@@ -26,14 +26,17 @@ quick: ## Run the tests that need no outside tool
 # These packages start no goroutine, and take five times as long under the race detector.
 sequential := ./docs ./spanmap ./internal/analysis ./internal/correlate ./internal/recording/... ./internal/live/capture/stream
 
+# These keep every core busy with compilers, which would starve the live tests.
+compiling := ./e2e/...
+
 # Live tests mostly wait for the simulated GPU, so more packages run at once than two cores would suggest.
 # The browser tests exercise a page, and time out under the race detector. make lint runs go vet.
-go-test := go test -p 4 -count=1 -vet=off -timeout 30m
+go-test := go test -p 3 -count=1 -vet=off -timeout 30m
 test: ## Fetch the outside tools, and run every test, under the race detector where goroutines run
 	@scripts/fetch || { echo "Tests that need a missing tool will skip."; [ "$$CI" != true ]; }
 	@status=0; \
-	$(go-test) -race $$(go list ./... | grep -vxF "$$(go list $(sequential))") || status=1; \
-	$(go-test) $(sequential) || status=1; \
+	$(go-test) $(compiling) $(sequential) || status=1; \
+	$(go-test) -race $$(go list ./... | grep -vxF "$$(go list $(compiling) $(sequential))") || status=1; \
 	(cd e2e/backends && $(go-test) -race ./...) || status=1; \
 	(cd e2e/browser && $(go-test) ./...) || status=1; \
 	(cd examples/onnxruntime && $(go-test) -race ./...) || status=1; \
