@@ -126,6 +126,8 @@ func TestKernelsThatEachTakeSecondsAreKept(t *testing.T) {
 func TestLongKernelIsKeptIfCUPTIWillNotReadItEarly(t *testing.T) {
 	t.Parallel()
 	onNewest(t, settings{cudasim.RefuseUnfinished: 1}, func(gpu *cudasim.GPU) {
+		runtime.LockOSThread() // So the answers to our own probes land in the kernel's buffer.
+		defer runtime.UnlockOSThread()
 		r := capturetest.Start(t)
 		gpu.Kernel("long", 6*time.Second)
 		r.ReadUntil("the kernel", func() bool { return len(r.Ops) > 0 || r.Count(anomaly.UnreadableBuffer) > 0 })

@@ -48,6 +48,7 @@ static struct stall {
 
 static int64_t looked_at, grew_at, forced_at;
 static size_t last_size;
+static unsigned last_probes;
 static bool times_come_early;       // A held buffer has been seen with a finished operation in it.
 static _Atomic size_t stuck_before; // Only a record before this offset is old enough to be stuck.
 
@@ -101,8 +102,10 @@ static void report_if_stuck(uint8_t *buffer, size_t valid) {
 }
 
 static void follow(int64_t now, int64_t buffer, size_t size, const struct contents *c) {
-	if (buffer == stall.buffer && size != last_size) grew_at = now;
+	// The answer to a probe is no sign that the program is launching more.
+	if (buffer == stall.buffer && size != last_size && og_takeover_probes() == last_probes) grew_at = now;
 	last_size = size;
+	last_probes = og_takeover_probes();
 	// Each thread has its own buffer, so the work that this one waits behind may be in newer ones.
 	bool queue_moved = og_records_await(stall.launch);
 	if (queue_moved || buffer != stall.buffer || c->position != stall.position) {

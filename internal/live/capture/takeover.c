@@ -25,6 +25,7 @@ static struct watch {
 	int misses;
 	bool suspected;
 } watch;
+static unsigned probes;
 static int trials;
 static int64_t next_trial;
 static bool taken_over;
@@ -46,6 +47,8 @@ void og_takeover_reset(void) {
 
 bool og_taken_over(void) { return taken_over; }
 
+unsigned og_takeover_probes(void) { return probes; }
+
 void og_takeover_suspect(void) { watch.suspected = true; }
 
 void og_takeover_declare(void) {
@@ -57,6 +60,7 @@ void og_takeover_declare(void) {
 // Returns false only if CUPTI took the request, and none of our buffers got the answer.
 static bool probe(void) {
 	uint64_t traffic = og_buffers_traffic(), fill = og_buffers_fill();
+	probes++;
 	if (og_api.cuptiActivityEnableAndDump(OG_CUPTI_ACTIVITY_KIND_DEVICE)) return true;
 	for (int64_t deadline = og_steady() + ANSWER_TIME; og_steady() < deadline; og_sleep_a_millisecond()) {
 		// Beside a long kernel, the answer lands in a buffer that CUPTI keeps.

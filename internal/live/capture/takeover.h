@@ -22,6 +22,9 @@ void og_takeover_suspect(void);
 // Says that there is other proof of a takeover.
 void og_takeover_declare(void);
 
+// Counts the probes so far. Each adds records of our own to a buffer.
+unsigned og_takeover_probes(void);
+
 #pragma GCC visibility pop
 
 #endif
