@@ -72,7 +72,7 @@ func runScenarios(r reporter, names []string) {
 		r.report(failed(checkSelfTest, "the test kernels cannot run on GPU 0: "+err.Error(), remedyGPU))
 		return
 	}
-	if err := b.tracer.Flush(context.Background()); err != nil {
+	if err := b.flush(); err != nil {
 		r.report(failed(checkSelfTest, err.Error(), remedySelfTest))
 		return
 	}
@@ -95,7 +95,7 @@ func (b *bench) play(s scenario) Finding {
 	began := time.Now()
 	judge, err := s.run(b)
 	if err == nil {
-		err = b.tracer.Flush(context.Background())
+		err = b.flush()
 	}
 	if err != nil {
 		return failed(s.name, fmt.Sprintf("tracing %s failed: %v", s.about, err), remedySelfTest)
@@ -115,6 +115,12 @@ func (b *bench) play(s scenario) Finding {
 		return judge(spans)
 	}
 	return passed(s.name, fmt.Sprintf("%s: %s, each under the right parent", s.about, observed))
+}
+
+func (b *bench) flush() error {
+	ctx, cancel := patientContext()
+	defer cancel()
+	return b.tracer.Flush(ctx)
 }
 
 func (b *bench) settleAccounts() Finding {
