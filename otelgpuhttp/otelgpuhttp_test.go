@@ -62,9 +62,7 @@ func TestHandlerControlsATracer(t *testing.T) {
 
 		var names []string
 		for _, span := range exporter.GetSpans() {
-			if span.Name != "cudaLaunchKernel" { // A busy machine makes a call slow enough to be shown.
-				names = append(names, span.Name)
-			}
+			names = append(names, span.Name)
 		}
 		if slices.Sort(names); !slices.Equal(names, []string{"gpu summary", "gpu summary", "shown"}) {
 			t.Errorf("the spans are %q", names)

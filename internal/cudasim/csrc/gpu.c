@@ -251,6 +251,7 @@ CUresult sim_launch_graph(const call *c, CUgraph graph, CUstream stream) {
 
 // Releases the lock while it waits.
 void sim_wait(const call *c, uint32_t type, CUcontext context, CUstream stream, uint64_t until) {
+  c->thread->waited_in = c->id;
   pthread_mutex_unlock(&sim_lock);
   sim_sleep_until(until);
   pthread_mutex_lock(&sim_lock);

@@ -81,6 +81,13 @@ static void record_external_ids(const call *c) {
   }
 }
 
+// A slow call gets a span of its own, so a busy machine must not make one of a quick call.
+static uint64_t end_of(const call *c) {
+  enum { LONGEST_QUICK_CALL_NS = 500000 };
+  uint64_t now = sim_now(), latest = c->start + LONGEST_QUICK_CALL_NS;
+  return c->thread->waited_in == c->id || now < latest ? now : latest;
+}
+
 static void record_call(const call *c, uint32_t kind, uint32_t cbid, bool muted, CUresult result) {
   static int64_t calls;
   if (!sim_enabled(kind)) return;
@@ -91,7 +98,7 @@ static void record_call(const call *c, uint32_t kind, uint32_t cbid, bool muted,
   if (!r) return;
   r->cbid = cbid;
   r->start = sim_cupti_time(c->start);
-  r->end = sim_cupti_time(sim_now());
+  r->end = sim_cupti_time(end_of(c));
   r->processId = sim_pid;
   r->threadId = sim_cupti.system_thread_ids ? c->thread->tid : (uint32_t)pthread_self();
   r->correlationId = c->id;

@@ -65,6 +65,7 @@ typedef struct {
   CUstreamCaptureMode capture_mode;
   buffer *lanes[MAX_LANES];
   bool in_request, in_completion, in_injection;
+  uint32_t waited_in; // the id of its latest call that waited for the GPU
   uint64_t callback_cpu_ns;
 } thread;
 
