@@ -126,10 +126,19 @@ func TestKernelsThatEachTakeSecondsAreKept(t *testing.T) {
 func TestLongKernelIsKeptIfCUPTIWillNotReadItEarly(t *testing.T) {
 	t.Parallel()
 	onNewest(t, settings{cudasim.RefuseUnfinished: 1}, func(gpu *cudasim.GPU) {
-		runtime.LockOSThread() // So the answers to our own probes land in the kernel's buffer.
+		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		r := capturetest.Start(t)
+		r.Settle()
 		gpu.Kernel("long", 6*time.Second)
+		// Another thread reads at first, so that the answer to a late probe finds room in the kernel's buffer.
+		var other sync.WaitGroup
+		other.Go(func() {
+			for until := time.Now().Add(2 * time.Second); time.Now().Before(until); time.Sleep(5 * time.Millisecond) {
+				_ = r.Source.Read(r.Add) // The reads below meet any error again.
+			}
+		})
+		other.Wait()
 		r.ReadUntil("the kernel", func() bool { return len(r.Ops) > 0 || r.Count(anomaly.UnreadableBuffer) > 0 })
 		r.Close()
 		r.WantWork(work{unowned("long"): 1})
