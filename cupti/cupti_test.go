@@ -154,13 +154,12 @@ func TestKernelsThatDifferInOneFieldStayApart(t *testing.T) {
 		r.Close()
 
 		want := map[string]int{}
-		describe := func(fields ...any) string { return fmt.Sprintln(fields...) }
 		for i, k := range gpu.Truth() {
-			want[describe(k.Name, k.Start, k.End, k.CorrelationID, k.Device, k.Stream, k.Grid, k.Block, i >= len(ops))]++
+			want[fmt.Sprintln(k.Name, k.Start, k.End, k.CorrelationID, k.Device, k.Stream, k.Grid, k.Block, i >= len(ops))]++
 		}
 		got := map[string]int{}
 		for _, k := range r.Ops {
-			got[describe(k.Name, k.Start, k.End, k.Correlation, k.Device, k.Stream, k.Grid, k.Block, k.GraphID != 0)]++
+			got[fmt.Sprintln(k.Name, k.Start, k.End, k.Correlation, k.Device, k.Stream, k.Grid, k.Block, k.GraphID != 0)]++
 		}
 		if diff := cmp.Diff(want, got); diff != "" || len(want) < len(ops) {
 			t.Errorf("kernels (-want +got):\n%s", diff)
