@@ -18,9 +18,11 @@ const (
 
 // A commonKey is everything on which the common attributes of a span depend.
 type commonKey struct {
-	spec        correlate.OpSpec       // of a call, the name alone
+	name        *correlate.Name
+	spec        *correlate.OpSpec      // of an operation
 	description *correlate.Description // of an operation's device
 	thread      int64                  // of a call
+	method      correlate.Method
 }
 
 // A common is a [Span.Common]. It has spare capacity for a span's own attributes, so a
@@ -41,14 +43,16 @@ func newCommonCache() *commonCache {
 	return &commonCache{all: bounded.NewCache[commonKey, common](commonCacheSize)}
 }
 
-func (c *commonCache) get(spec *correlate.OpSpec, thread int64) []attribute.KeyValue {
+// get returns the common attributes of an operation or a call.
+func (c *commonCache) get(it *item) []attribute.KeyValue {
 	var description *correlate.Description
-	if spec.Device != nil {
-		description = spec.Device.Description()
+	if it.spec != nil {
+		description = it.spec.Device.Description()
 	}
-	slot := &c.byName[spec.Name.Serial%uint32(len(c.byName))]
-	if found := *slot; found == nil || found.key.spec != *spec || found.key.description != description || found.key.thread != thread {
-		*slot = c.findOrAdd(commonKey{*spec, description, thread})
+	slot := &c.byName[it.name.Serial%uint32(len(c.byName))]
+	if found := *slot; found == nil || found.key.name != it.name || found.key.spec != it.spec ||
+		found.key.description != description || found.key.thread != it.thread || found.key.method != it.method {
+		*slot = c.findOrAdd(commonKey{it.name, it.spec, description, it.thread, it.method})
 	}
 	return (*slot).attributes
 }
@@ -58,10 +62,10 @@ func (c *commonCache) findOrAdd(key commonKey) *common {
 		return found
 	}
 	var buffer [16]attribute.KeyValue
-	list := append(buffer[:0], attr.Type.String(spanattr.TypeOf(key.spec.Name.Kind)))
+	list := append(buffer[:0], attr.Type.String(spanattr.TypeOf(key.name.Kind)))
 	list = spanattr.IntIfSet(list, attr.ThreadID, key.thread)
-	if key.spec.Name.Kind.IsOp() {
-		list = spanattr.OpSpec(list, &key.spec)
+	if key.spec != nil {
+		list = spanattr.OpSpec(list, key.spec, key.method)
 	}
 	made := &common{key, append(make([]attribute.KeyValue, 0, len(list)+roomForOwn), list...)}
 	c.all.Put(key, made)

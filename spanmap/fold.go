@@ -91,10 +91,10 @@ func (f *folder) chooseLongest(budget int) (cost int) {
 			cost += it.cost()
 		} else {
 			t.nodes[it.node].add(it)
-			it.Name = nil
+			it.name = nil
 		}
 	}
-	t.longest = slices.DeleteFunc(t.longest, func(it item) bool { return it.Name == nil })
+	t.longest = slices.DeleteFunc(t.longest, func(it item) bool { return it.name == nil })
 	return cost
 }
 

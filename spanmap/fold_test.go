@@ -19,12 +19,12 @@ func randomTree(random *rand.Rand) (t *tree, count, total int64) {
 	device := new(correlate.Device)
 	for r := range 1 + random.IntN(30) {
 		name := correlate.NewName(correlate.KindRange, fmt.Sprint("range ", r))
-		around := item{OpSpec: correlate.OpSpec{Name: name}, stack: &correlate.Stack{Name: name, Serial: name.Serial}, end: random.Int64N(50)}
+		around := item{name: name, stack: &correlate.Stack{Name: name, Serial: name.Serial}, end: random.Int64N(50)}
 		binary.BigEndian.PutUint64(around.id[:], uint64(r+1))
 		for range random.IntN(20) {
 			spec := correlate.OpSpec{Name: correlate.NewName(correlate.KindKernel, name.Text), Device: device}
 			for range 1 + random.IntN(3) {
-				it := item{OpSpec: spec, stack: around.stack, parent: around.id, end: random.Int64N(1000)}
+				it := item{name: spec.Name, spec: &spec, stack: around.stack, parent: around.id, end: random.Int64N(1000)}
 				t.add(&it)
 				count, total = count+1, total+it.end
 			}
@@ -55,7 +55,7 @@ func TestFoldIsPureAndKeepsToItsBudget(t *testing.T) {
 			name := span.name
 			if span.item != nil {
 				g.add(span.item)
-				name = span.item.Name
+				name = span.item.name
 			} else {
 				g = *span.group
 			}
@@ -81,8 +81,8 @@ func TestMergingGroupsIsAddingTheirItems(t *testing.T) {
 		for range 2 {
 			var part group
 			for range random.IntN(3) {
-				spec := correlate.OpSpec{Device: devices[random.IntN(2)], Stream: random.Uint32N(2), Method: correlate.Method(random.IntN(4))}
-				it := item{OpSpec: spec, start: random.Int64N(9), end: 9 + random.Int64N(9), bytes: random.Uint64N(9)}
+				spec := correlate.OpSpec{Device: devices[random.IntN(2)], Stream: random.Uint32N(2)}
+				it := item{spec: &spec, method: correlate.Method(random.IntN(4)), start: random.Int64N(9), end: 9 + random.Int64N(9), bytes: random.Uint64N(9)}
 				whole.add(&it)
 				part.add(&it)
 			}

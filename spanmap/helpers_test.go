@@ -35,7 +35,7 @@ func withSink(sink correlate.Sink) Option { return mapperhook.WithSink(sink).(Op
 // A scopeSpy notes the scope of the latest operation.
 type scopeSpy struct{ latest *correlate.Scope }
 
-func (s *scopeSpy) Operation(op *correlate.Operation)            { s.latest = op.Owner.Scope }
+func (s *scopeSpy) Launch(l *correlate.Launch)                   { s.latest = l.Owner.Scope }
 func (*scopeSpy) Call(*correlate.Call)                           {}
 func (*scopeSpy) Range(*correlate.Range)                         {}
 func (*scopeSpy) Mark(*correlate.Mark)                           {}

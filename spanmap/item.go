@@ -18,7 +18,8 @@ var otherNames = [correlate.OpKinds]*correlate.Name{
 // An item is a copy of the record of an operation, call or range, from which a span can
 // be built later.
 type item struct {
-	correlate.OpSpec // of a call or a range, the Name alone
+	name *correlate.Name
+	spec *correlate.OpSpec // of an operation
 
 	start, end int64
 	id, parent trace.SpanID     // an operation gets its id when it is written
@@ -30,19 +31,20 @@ type item struct {
 	thread             int64
 	status             uint32
 	segment            int32
-	node               int32 // in its tree, once it is merged
+	node               int32            // in its tree, once it is merged
+	method             correlate.Method // by which an operation's owner was found
 	launched, unclosed bool
 }
 
 func rangeItem(r *correlate.Range) item {
 	return item{
-		OpSpec: correlate.OpSpec{Name: r.Name}, start: r.Start, end: r.End, id: r.ID, stack: r.Stack,
+		name: r.Name, start: r.Start, end: r.End, id: r.ID, stack: r.Stack,
 		attributes: r.Attributes, thread: r.Thread, segment: r.Segment, unclosed: r.Unclosed,
 	}
 }
 
 func (it *item) duration() int64 { return it.end - it.start }
-func (it *item) cost() int       { return costOf(it.Name, it.attributes) }
+func (it *item) cost() int       { return costOf(it.name, it.attributes) }
 
 // A group adds up any number of items. The zero group has none.
 type group struct {
@@ -58,8 +60,9 @@ type group struct {
 }
 
 func (g *group) add(it *item) {
-	g.include(it.Device, it.Stream, it.Method)
-	if isFailure(it.status) {
+	if it.spec != nil {
+		g.include(it.spec.Device, it.spec.Stream, it.method)
+	} else if isFailure(it.status) {
 		g.failure = it.status
 	}
 	g.count++
@@ -84,9 +87,11 @@ func (g *group) merge(other *group) {
 }
 
 func (g *group) include(device *correlate.Device, stream uint32, method correlate.Method) {
-	if g.count == 0 {
+	switch {
+	case g.count == 0:
 		g.device, g.stream = device, stream
+	case g.device != device || g.stream != stream:
+		g.manyDevices, g.manyStreams = g.manyDevices || g.device != device, g.manyStreams || g.stream != stream
 	}
-	g.manyDevices, g.manyStreams = g.manyDevices || g.device != device, g.manyStreams || g.stream != stream
 	g.method = max(g.method, method)
 }

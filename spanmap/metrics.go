@@ -33,7 +33,7 @@ type metricSink struct {
 	devices     []*deviceMetrics // by device index; nil for one with no work
 	quota       seriesQuota
 	usageSeries int
-	launches    uint64
+	untilSample int // launches whose delay is not recorded
 	now         int64
 	published   int64
 
@@ -128,20 +128,30 @@ func (d *deviceMetrics) refresh() {
 	d.idleOptions = d.withAttributes(attr.ScopeState.String("idle"))
 }
 
-func (m *metricSink) Operation(op *correlate.Operation) {
-	d := m.of(op.Device)
-	d.ops.add(op.Name, op.Duration(), int64(op.Bytes))
-	if op.Launch == nil {
-		return
-	}
-	if m.launches%delaySampling == 0 {
-		d.refresh()
-		if s := op.Owner.Scope; s != m.delayScope {
-			m.delayScope, m.delayContext = s, exemplarContext(s, false)
+func (m *metricSink) Launch(l *correlate.Launch) {
+	var d *deviceMetrics
+	for i := range l.Ops {
+		op := &l.Ops[i]
+		if d == nil || d.device != op.Device {
+			d = m.of(op.Device)
 		}
-		m.launchDelay.Record(m.delayContext, seconds(max(op.Start-op.Launch.Start, 0)), d.recordOptions...)
+		d.ops.add(op.Name, op.Duration(), int64(op.Bytes))
+		if l.Call == nil {
+			continue
+		}
+		if m.untilSample--; m.untilSample < 0 {
+			m.untilSample = delaySampling - 1
+			m.recordDelay(d, l.Owner.Scope, op.Start-l.Call.Start)
+		}
 	}
-	m.launches++
+}
+
+func (m *metricSink) recordDelay(d *deviceMetrics, s *correlate.Scope, delay int64) {
+	d.refresh()
+	if s != m.delayScope {
+		m.delayScope, m.delayContext = s, exemplarContext(s, false)
+	}
+	m.launchDelay.Record(m.delayContext, seconds(max(delay, 0)), d.recordOptions...)
 }
 
 func (m *metricSink) Allocation(a *correlate.Allocation) {

@@ -5,6 +5,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelgpu/go-otelgpu/internal/bounded"
 	"github.com/otelgpu/go-otelgpu/internal/correlate"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
@@ -31,7 +32,6 @@ type spanSink struct {
 	failures     failureNames
 
 	outcomes     outcomes
-	item         item // reused for each record
 	unusedStates []scopeState
 	finishing    []*correlate.Scope
 }
@@ -75,11 +75,12 @@ func (k *spanSink) stateOf(s *correlate.Scope) *scopeState {
 	if state, ok := s.SinkState.(*scopeState); ok {
 		return state
 	}
-	if len(k.unusedStates) == 0 {
-		k.unusedStates = make([]scopeState, 16) // So a scope costs no allocation of its own.
-	}
-	state := &k.unusedStates[0]
-	s.SinkState, k.unusedStates = state, k.unusedStates[1:]
+	return k.newState(s)
+}
+
+func (k *spanSink) newState(s *correlate.Scope) *scopeState {
+	state := bounded.Carve(&k.unusedStates, 16) // So a scope costs no allocation of its own.
+	s.SinkState = state
 	if s.IsLate() {
 		state.detail = k.detailOf(s.Origin)
 	} else {
@@ -103,55 +104,67 @@ func (k *spanSink) keepsDetail(o *correlate.Owner) bool {
 	return o.Scope.Sampled && k.detailOf(o.Scope) != DetailSummary
 }
 
-func (k *spanSink) Operation(op *correlate.Operation) {
-	if !k.keepsDetail(op.Owner) {
+func (k *spanSink) Launch(l *correlate.Launch) {
+	if !k.keepsDetail(l.Owner) {
 		return
 	}
-	it := &k.item
-	*it = item{}
-	it.OpSpec, it.start, it.end, it.stack = op.OpSpec, op.Start, op.End, op.Owner.Stack
-	it.correlation, it.bytes, it.attributes = op.Correlation, op.Bytes, op.Attributes
-	if op.Launch != nil {
-		it.launched, it.launchDelay = true, op.Start-op.Launch.Start
+	s, state := l.Owner.Scope, k.stateOf(l.Owner.Scope)
+	var caller trace.SpanID
+	if l.Call != nil && state.detail == DetailAll {
+		caller = l.Call.ID // The call stands between range and operation.
 	}
-	if k.detailOf(op.Owner.Scope) == DetailAll {
-		it.parent = op.LaunchID // The call stands between range and operation.
+	var it item
+	it.parent, it.stack, it.method = k.parentFor(l.Owner, caller), l.Owner.Stack, l.Owner.Method
+	it.correlation, it.launched = l.Correlation, l.Call != nil
+	for i := range l.Ops {
+		op := &l.Ops[i]
+		it.name, it.spec, it.start, it.end, it.bytes, it.attributes = op.Name, op.OpSpec, op.Start, op.End, op.Bytes, op.Attributes()
+		if it.launched {
+			it.launchDelay = op.Start - l.Call.Start
+		}
+		k.keep(s, state, &it)
 	}
-	k.keep(op.Owner, it)
 }
 
 func (k *spanSink) Call(c *correlate.Call) {
-	failed := isFailure(c.Status)
-	if !k.keepsDetail(c.Owner) || k.detailOf(c.Owner.Scope) == DetailAuto && (c.End-c.Start < slowCall && !failed || c.CallerID.IsValid()) {
+	if !c.Owner.Scope.Sampled {
 		return
 	}
-	it := &k.item
-	*it = item{}
-	it.Name, it.start, it.end, it.stack = c.Name, c.Start, c.End, c.Owner.Stack
-	it.id, it.parent, it.correlation, it.thread, it.status = c.ID, c.CallerID, c.Correlation, c.Thread, c.Status
-	if failed {
-		it.Name, k.stateOf(c.Owner.Scope).failed = k.failures.of(c), true
+	state, failed := k.stateOf(c.Owner.Scope), isFailure(c.Status)
+	if state.detail == DetailSummary || state.detail == DetailAuto && (c.End-c.Start < slowCall && !failed || c.CallerID.IsValid()) {
+		return
 	}
-	k.keep(c.Owner, it)
+	var it item
+	it.name, it.start, it.end, it.stack = c.Name, c.Start, c.End, c.Owner.Stack
+	it.id, it.parent, it.correlation, it.thread, it.status = c.ID, k.parentFor(c.Owner, c.CallerID), c.Correlation, c.Thread, c.Status
+	if failed {
+		it.name, state.failed = k.failures.of(c), true
+	}
+	k.keep(c.Owner.Scope, state, &it)
 }
 
 func (k *spanSink) Range(r *correlate.Range) {
 	if k.keepsDetail(r.Owner) {
-		k.item = rangeItem(r)
-		k.keep(r.Owner, &k.item)
+		it := rangeItem(r)
+		it.parent = k.parentFor(r.Owner, trace.SpanID{})
+		k.keep(r.Owner.Scope, k.stateOf(r.Owner.Scope), &it)
 	}
 }
 
-// keep writes an item, or adds it to its scope's tree. Unless the item has a parent
-// already, that is its owner's span.
-func (k *spanSink) keep(o *correlate.Owner, it *item) {
-	s, state := o.Scope, k.stateOf(o.Scope)
-	if it.parent == (trace.SpanID{}) {
-		it.parent = o.Span
+// parentFor returns the span under which a record goes: the call that caused it, if that
+// has a span, or else its owner's.
+func (k *spanSink) parentFor(o *correlate.Owner, caller trace.SpanID) trace.SpanID {
+	switch s := o.Scope; {
+	case s.IsLate() && k.originState(s).folded:
+		return s.Root
+	case caller != trace.SpanID{}:
+		return caller
 	}
-	if s.IsLate() && k.originState(s).folded {
-		it.parent = s.Root
-	}
+	return o.Span
+}
+
+// keep writes an item, or adds it to its scope's tree.
+func (k *spanSink) keep(s *correlate.Scope, state *scopeState, it *item) {
 	state.content.Cover(it.start, it.end)
 	if state.detail == DetailAll {
 		k.writer.buildItem(&s.Destination, it, it.parent)

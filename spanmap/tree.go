@@ -32,7 +32,7 @@ func (n *node) add(it *item) {
 	n.group.add(it)
 }
 
-// A nodeKey packs what tells nodes apart into one word, which a map finds fastest: a
+// A nodeKey packs what tells nodes apart into one word: a
 // serial in the high half, and for a leaf its parent and its device in the low half.
 type nodeKey uint64
 
@@ -62,7 +62,7 @@ type tree struct {
 	merged    bool
 
 	nodes     []node
-	index     map[nodeKey]int32
+	index     nodeIndex
 	pruneAt   int              // the number of nodes at which light ones must go
 	lastStack *correlate.Stack // the latest that was looked up, whose node is lastNode
 	lastNode  int32
@@ -74,7 +74,7 @@ type tree struct {
 
 // reset empties t, and keeps its memory.
 func (t *tree) reset(limit int) {
-	clear(t.index)
+	t.index.clear()
 	*t = tree{
 		limit: limit, items: bounded.Emptied(t.items), nodes: bounded.Emptied(t.nodes), index: t.index,
 		longest: bounded.Emptied(t.longest), lengths: t.lengths[:0],
@@ -100,10 +100,10 @@ func (t *tree) minimumSpans() (count int) {
 }
 
 func (t *tree) add(it *item) {
-	if kind := it.Name.Kind; kind.IsOp() {
+	if kind := it.name.Kind; kind.IsOp() {
 		if t.totals[kind].count == 0 && it.cost() == spanCost {
-			t.names[kind] = it.Name
-		} else if t.names[kind] != it.Name {
+			t.names[kind] = it.name
+		} else if t.names[kind] != it.name {
 			t.names[kind] = otherNames[kind]
 		}
 		t.totals[kind].add(it)
@@ -121,9 +121,6 @@ func (t *tree) add(it *item) {
 
 // mergeAll gives a tree with no nodes those of some items.
 func (t *tree) mergeAll(items []item) {
-	if t.index == nil {
-		t.index = map[nodeKey]int32{}
-	}
 	t.merged, t.nodes, t.pruneAt = true, append(t.nodes, node{}), t.nodeLimit()
 	for i := range items { // Ranges come first, and so win a tie with an operation.
 		t.rangeNode(items[i].stack)
@@ -139,14 +136,14 @@ func (t *tree) mergeItem(it *item) {
 		t.prune()
 	}
 	it.node = t.rangeNode(it.stack)
-	switch it.Name.Kind {
+	switch it.name.Kind {
 	case correlate.KindRange:
 		t.nodes[it.node].add(it)
 	case correlate.KindCall:
-		it.node = t.leafNode(it.node, it.Name, 0)
+		it.node = t.leafNode(it.node, it.name, 0)
 		t.nodes[it.node].add(it)
 	default:
-		it.node = t.leafNode(it.node, it.Name, it.Device.Index)
+		it.node = t.leafNode(it.node, it.name, it.spec.Device.Index)
 		t.mergeOp(it)
 	}
 }
@@ -174,8 +171,8 @@ func (t *tree) rangeNode(stack *correlate.Stack) int32 {
 		return rootNode
 	}
 	if stack != t.lastStack {
-		i, ok := t.index[rangeKey(stack)]
-		if !ok {
+		i := t.index.find(t.nodes, rangeKey(stack))
+		if i == rootNode {
 			i = t.addNode(rangeKey(stack), t.rangeNode(stack.Parent), stack.Name)
 		}
 		t.lastStack, t.lastNode = stack, i
@@ -186,7 +183,7 @@ func (t *tree) rangeNode(stack *correlate.Stack) int32 {
 // leafNode returns the node of an operation or a call.
 func (t *tree) leafNode(parent int32, name *correlate.Name, device int) int32 {
 	key := leafKey(parent, name, device)
-	if i, ok := t.index[key]; ok {
+	if i := t.index.find(t.nodes, key); i != rootNode {
 		return i
 	}
 	return t.addNode(key, parent, name)
@@ -195,7 +192,7 @@ func (t *tree) leafNode(parent int32, name *correlate.Name, device int) int32 {
 func (t *tree) addNode(key nodeKey, parent int32, name *correlate.Name) int32 {
 	i := int32(len(t.nodes))
 	t.nodes = append(t.nodes, node{name: name, key: key, parent: parent})
-	t.index[key] = i
+	t.index.addLast(t.nodes)
 	return i
 }
 
@@ -213,7 +210,7 @@ func (t *tree) prune() {
 	// that stays. A node adds at most one new one, so they can move within the same array.
 	old, moved := t.nodes, make([]int32, len(t.nodes))
 	t.nodes, t.lastStack = t.nodes[:1], nil
-	clear(t.index)
+	t.index.clear()
 	for i := rootNode + 1; i < len(old); i++ {
 		n := old[i]
 		parent := moved[n.parent]
@@ -253,9 +250,6 @@ func (t *tree) shrink() bool {
 		return false
 	}
 	t.items, t.nodes = nil, slices.Clone(t.nodes)
-	t.index = make(map[nodeKey]int32, len(t.nodes)) // A map never gives memory back.
-	for i := rootNode + 1; i < len(t.nodes); i++ {
-		t.index[t.nodes[i].key] = int32(i)
-	}
+	t.index.rebuild(t.nodes)
 	return true
 }

@@ -63,18 +63,18 @@ func (w *writer) writeWith(events []Event) {
 }
 
 func (w *writer) buildItem(to *correlate.Destination, it *item, parent trace.SpanID) {
-	w.begin(to, it.id, parent, it.Name.Text, it.start, it.end)
+	w.begin(to, it.id, parent, it.name.Text, it.start, it.end)
 	var list, common []attribute.KeyValue
-	switch it.Name.Kind {
+	switch it.name.Kind {
 	case correlate.KindRange:
 		list = append(w.buffer[:0], attr.Type.String(attr.TypeRange))
-		list = spanattr.Range(list, it.Name, it.thread, it.segment, it.unclosed)
+		list = spanattr.Range(list, it.name, it.thread, it.segment, it.unclosed)
 	case correlate.KindCall:
-		common = w.commons.get(&it.OpSpec, it.thread)
+		common = w.commons.get(it)
 		list = spanattr.Int(common, attr.CorrelationID, int64(it.correlation))
 		list = spanattr.IntIfSet(list, attr.CallStatus, int64(it.status))
 	default:
-		common = w.commons.get(&it.OpSpec, 0)
+		common = w.commons.get(it)
 		list = spanattr.Int(common, attr.OpDuration, it.duration())
 		list = spanattr.Int(list, attr.CorrelationID, int64(it.correlation))
 		if it.launched {

@@ -74,11 +74,11 @@ func (l *collectiveLabeler) intern(kind collectiveKind) *collectiveKind {
 	return l.kinds[kind]
 }
 
-func (l *collectiveLabeler) newCollective(op *correlate.Operation, d *device) *collective {
+func (l *collectiveLabeler) newCollective(op *operation, d *device) *collective {
 	times := d.unix(op.Start, op.End)
 	c := &collective{device: d, launched: op.Start, start: times.Start, end: times.End}
 	kind := collectiveKind{name: op.Name.Text, group: group{worldSize: d.Process.WorldSize}}
-	for _, a := range op.Attributes {
+	for _, a := range op.Attributes() {
 		switch a.Key {
 		case attr.NCCLCollective:
 			kind.name = a.Value.AsString()
@@ -96,9 +96,9 @@ func (l *collectiveLabeler) newCollective(op *correlate.Operation, d *device) *c
 	kind.isPaired = strings.HasPrefix(kind.name, "send") || strings.HasPrefix(kind.name, "recv")
 	c.collectiveKind = l.intern(kind)
 
-	if op.Launch != nil {
-		c.launched, l.latest, l.latestThread = op.Launch.Start, c, op.Launch.Thread
-		if l.announced.number > 0 && l.announced.thread == op.Launch.Thread {
+	if op.Call != nil {
+		c.launched, l.latest, l.latestThread = op.Call.Start, c, op.Call.Thread
+		if l.announced.number > 0 && l.announced.thread == op.Call.Thread {
 			l.label(c, l.announced)
 			l.announced = announcement{}
 		}

@@ -151,7 +151,7 @@ type device struct {
 	waits      deviceWaits
 }
 
-func (d *device) add(op *correlate.Operation, r run) {
+func (d *device) add(op *operation, r run) {
 	if d.Operations++; d.Operations == 1 || op.End > d.lastEnd {
 		d.lastEnd = op.End
 	}

@@ -88,7 +88,7 @@ func (c *stackCounts) main(total int64) Place {
 	return Place{}
 }
 
-func (d *device) noteOperation(op *correlate.Operation, c class) {
+func (d *device) noteOperation(op *operation, c class) {
 	one := opTotalOf(op)
 	switch c {
 	case classCompute:

@@ -118,20 +118,20 @@ type hostWork struct {
 }
 
 // launched returns the stretch that an operation's launch ended, or nil.
-func (h *hostWork) launched(op *correlate.Operation, scope *openScope, d *device) *stretch {
-	if op.Launch == nil {
+func (h *hostWork) launched(op *operation, scope *openScope, d *device) *stretch {
+	if op.Call == nil {
 		return nil
 	}
 	var s *stretch
-	if d.Operations > 0 && op.Host.Judge(d.lastEnd, op.Start).IsLong() {
-		from, until := op.Host.Late(d.lastEnd, op.Start)
-		s = &stretch{start: from, end: until, threads: [2]int64{h.thread, op.Launch.Thread}, before: h.scope}
+	if d.Operations > 0 && op.host.Judge(d.lastEnd, op.Start).IsLong() {
+		from, until := op.host.Late(d.lastEnd, op.Start)
+		s = &stretch{start: from, end: until, threads: [2]int64{h.thread, op.Call.Thread}, before: h.scope}
 		for _, c := range h.candidates {
 			s.offer(c)
 		}
 		scope.stretches = append(scope.stretches, s)
 	}
-	h.device, h.thread, h.scope, h.candidates = d, op.Launch.Thread, scope.Scope, h.candidates[:0]
+	h.device, h.thread, h.scope, h.candidates = d, op.Call.Thread, scope.Scope, h.candidates[:0]
 	return s
 }
 

@@ -173,7 +173,7 @@ func (b *profileBuilder) kindOf(s *correlate.Scope) *stepKind {
 	return b.kinds[named(name)]
 }
 
-func (b *profileBuilder) addOperation(kind *stepKind, op *correlate.Operation) {
+func (b *profileBuilder) addOperation(kind *stepKind, op *operation) {
 	step, time := op.Owner.Scope.Serial, op.Duration()
 	b.parts.Add(partKey{kind, op.Name.Text, false}, time).add(step, time)
 	b.parts.Add(partKey{kind, operatorOf(op.Owner.Stack), true}, time).add(step, time)

@@ -94,13 +94,29 @@ func (s *sink) device(scope *correlate.Scope, of *correlate.Device) *device {
 	return d
 }
 
-// Operation implements [correlate.Sink].
-func (s *sink) Operation(op *correlate.Operation) {
+// An operation is one of a launch's.
+type operation struct {
+	*correlate.Operation
+	*correlate.Launch
+	host idle.Launch // zero for all but the first
+}
+
+// Launch implements [correlate.Sink].
+func (s *sink) Launch(l *correlate.Launch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	op := operation{Launch: l, host: l.Host}
+	for i := range l.Ops {
+		op.Operation = &l.Ops[i]
+		s.addOperation(&op)
+		op.host = idle.Launch{}
+	}
+}
+
+func (s *sink) addOperation(op *operation) {
 	scope := s.open(op.Owner.Scope)
 	d := s.device(scope.Scope, op.Device)
-	r := run{start: op.Start, end: op.End, class: classOf(op), launched: op.Launch != nil, host: op.Host, gaps: scope.gapsOn(d)}
+	r := run{start: op.Start, end: op.End, class: classOf(op), launched: op.Call != nil, host: op.host, gaps: scope.gapsOn(d)}
 	r.stretch = s.host.launched(op, scope, d)
 	if r.class == classCollective {
 		r.collective = s.labels.newCollective(op, d)

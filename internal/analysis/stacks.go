@@ -75,7 +75,7 @@ func (b *stacksBuilder) init() {
 	b.calls.OnEvict = func(e *bounded.Entry[string, OpTotal]) { b.otherCalls.add(e.Value) }
 }
 
-func (b *stacksBuilder) addSample(op *correlate.Operation, scope string) {
+func (b *stacksBuilder) addSample(op *operation, scope string) {
 	if stack := op.Owner.Stack; stack != b.latest {
 		b.latest, b.latestHash = stack, 0
 		for ; stack != nil; stack = stack.Parent {

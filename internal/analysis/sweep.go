@@ -19,7 +19,7 @@ const (
 	classTransfer // any other copy, or a memset
 )
 
-func classOf(op *correlate.Operation) class {
+func classOf(op *operation) class {
 	switch kind := op.Name.Kind; {
 	case op.Name.Collective:
 		return classCollective

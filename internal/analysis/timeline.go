@@ -68,6 +68,7 @@ type Template struct {
 	Segment  int32
 	Members  int32               // of a batch
 	Scope    correlate.ScopeKind // of a summary, or of a range that IsScope
+	Method   correlate.Method    // by which an operation's owner was found
 	Kind     EventKind
 	IsScope  bool
 	Unclosed bool

@@ -86,13 +86,13 @@ func threadTrack(thread int64) TrackID {
 
 func named(name *correlate.Name) correlate.OpSpec { return correlate.OpSpec{Name: name} }
 
-func (b *timelineBuilder) addOperation(op *correlate.Operation) {
-	e := Event{Start: op.Start, End: op.End, Correlation: op.Correlation, parentID: cmp.Or(op.LaunchID, op.Owner.Span)}
-	if op.Launch != nil {
-		e.Launched, e.LaunchDelay = true, op.Start-op.Launch.Start
+func (b *timelineBuilder) addOperation(op *operation) {
+	e := Event{Start: op.Start, End: op.End, Correlation: op.Correlation, parentID: op.Owner.Span}
+	if op.Call != nil {
+		e.Launched, e.LaunchDelay, e.parentID = true, op.Start-op.Call.Start, op.Call.ID
 	}
 	b.add(op.Owner.Scope, TrackID{StreamTrack, op.Device.ID, int64(op.Stream)}, e,
-		Template{Kind: OperationEvent, OpSpec: op.OpSpec, Bytes: int64(op.Bytes)}, op.Attributes)
+		Template{Kind: OperationEvent, OpSpec: *op.OpSpec, Method: op.Owner.Method, Bytes: int64(op.Bytes)}, op.Attributes())
 }
 
 func (b *timelineBuilder) addCall(c *correlate.Call) {

@@ -36,7 +36,7 @@ type OpTotal struct {
 	Time, Longest, Bytes int64
 }
 
-func opTotalOf(op *correlate.Operation) OpTotal {
+func opTotalOf(op *operation) OpTotal {
 	return OpTotal{Count: 1, Time: op.Duration(), Longest: op.Duration(), Bytes: int64(op.Bytes)}
 }
 
@@ -158,11 +158,11 @@ func newTotalsBuilder() *totalsBuilder {
 	return b
 }
 
-func (b *totalsBuilder) addOperation(op *correlate.Operation, scope string) {
+func (b *totalsBuilder) addOperation(op *operation, scope string) {
 	one := opTotalOf(op)
 	b.operations.add(one)
 	b.addSample(op, scope)
-	if kind, ok := TransferKindOf(&op.OpSpec); ok {
+	if kind, ok := TransferKindOf(op.OpSpec); ok {
 		b.addTransfer(kind, one)
 	} else {
 		b.kernels.Add(KernelName{op.Name.Text, cmp.Or(op.Name.Full, op.Name.Text)}, one.Time).add(one)

@@ -38,3 +38,14 @@ func Emptied[T any](s []T) []T {
 	clear(s)
 	return s[:0]
 }
+
+// Carve returns a new zero value from a slab, which it refills with so many at once. That
+// spreads one allocation over them all, though they also stay in memory together.
+func Carve[T any](slab *[]T, atOnce int) *T {
+	if len(*slab) == 0 {
+		*slab = make([]T, atOnce)
+	}
+	v := &(*slab)[0]
+	*slab = (*slab)[1:]
+	return v
+}

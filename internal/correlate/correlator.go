@@ -16,7 +16,7 @@ const (
 	// MaxWait is how long a live source's watermark may lag before it is forced.
 	MaxWait = int64(60 * time.Second)
 
-	// defaultMaxPending caps the events that wait for the watermark, which take 130 to 260 bytes each.
+	// defaultMaxPending caps the events that wait for the watermark, which take 40 to 200 bytes each.
 	defaultMaxPending = 1 << 19
 
 	// skew is how much earlier than its launch an operation may seem to start and
@@ -95,6 +95,7 @@ type Correlator struct {
 
 	names     *names
 	devices   deviceSet
+	specs     *specs
 	scopes    *scopeSet
 	summaries summarySet
 	joiner    joiner
@@ -117,6 +118,7 @@ type Counts struct {
 func New(config Config, sinks ...Sink) *Correlator {
 	config.MaxPending = cmp.Or(config.MaxPending, defaultMaxPending)
 	c := &Correlator{config: config, sinks: sinks, clock: newClock(), names: newNames(), joiner: newJoiner(), trimmed: earliestTime}
+	c.specs = newSpecs(c.names, &c.devices)
 	c.scopes = newScopeSet(&c.config, c.clock)
 	c.nester = newNester(&c.config, c.clock, c.names, c.scopes, sinks)
 	c.sweeper = newSweeper(c.scopes.release)
@@ -164,8 +166,9 @@ func (c *Correlator) ingest(b *activity.Batch, now int64) {
 	for i := range b.Calls {
 		call := withValidTimes(&b.Calls[i])
 		c.clock.observe(call.End)
-		c.joiner.addCall(call)
+		c.joiner.addCall(c.names.ofCall(call.Name), call)
 	}
+	arrived := cmp.Or(now, never)
 	for i := range b.Ops {
 		op := &b.Ops[i]
 		if op.End < op.Start || op.End == 0 && op.Start == 0 || op.Start < earliestTime || op.End > latestTime {
@@ -175,7 +178,7 @@ func (c *Correlator) ingest(b *activity.Batch, now int64) {
 		c.counts.Seen++
 		c.counts.Pending++
 		c.clock.observe(op.End)
-		c.joiner.addOp(op, cmp.Or(now, never))
+		c.joiner.addOp(c.specs.of(op), op, arrived)
 	}
 	for _, a := range b.Allocations {
 		a.Time = clampTime(a.Time)

@@ -29,7 +29,12 @@ func where(o *Owner) string {
 	return fmt.Sprint(o.Scope.TraceID[0], path)
 }
 
-func (t *transcript) Operation(op *Operation)  { t.add("op %s in %s", op.Name.Text, where(op.Owner)) }
+func (t *transcript) Launch(l *Launch) {
+	for _, op := range l.Ops {
+		t.add("op %s in %s", op.Name.Text, where(l.Owner))
+	}
+}
+
 func (t *transcript) Call(c *Call)             { t.add("call %s in %s", c.Name.Text, where(c.Owner)) }
 func (t *transcript) Mark(m *Mark)             { t.add("mark %s in %s", m.Name.Text, where(m.Owner)) }
 func (t *transcript) Allocation(a *Allocation) { t.add("%d bytes in %s", a.Bytes, where(a.Owner)) }

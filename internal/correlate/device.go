@@ -39,19 +39,9 @@ func (d *Device) describe(about activity.Device) {
 }
 
 // A deviceSet has one Device for each id. The zero deviceSet is empty.
-type deviceSet struct {
-	byID map[uint32]*Device
-	last *Device
-}
+type deviceSet struct{ byID map[uint32]*Device }
 
 func (s *deviceSet) get(id uint32) *Device {
-	if s.last == nil || s.last.ID != id {
-		s.last = s.findOrAdd(id)
-	}
-	return s.last
-}
-
-func (s *deviceSet) findOrAdd(id uint32) *Device {
 	if s.byID == nil {
 		s.byID = map[uint32]*Device{}
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
 )
@@ -25,26 +27,47 @@ type launch struct {
 }
 
 type launchParts struct {
-	hasCall, hasOp bool
-	claim          uint64
-	extras         *launchExtras
-	call           activity.Call // the outermost
-	op             activity.Op   // the first to come
+	claim  uint64
+	extras *launchExtras
+	call   hostCall     // the outermost
+	op     [1]Operation // the first to come
+}
+
+// A hostCall is a call that waits to be placed. One with no name has not come.
+type hostCall struct {
+	name       *Name
+	start, end int64
+	thread     int64
+	status     uint32
 }
 
 // launchExtras holds what few launches have, which keeps the others small.
 type launchExtras struct {
-	ops         *[]activity.Op  // all but the first
-	nested      []activity.Call // the calls other than the outermost
+	ops         *[]Operation // all of them, if there are several
+	nested      []hostCall   // the calls other than the outermost
 	allocations []activity.Allocation
 	placed      placement // if earlier parts of the launch have been placed
+}
+
+func (l *launch) hasCall() bool { return l.call.name != nil }
+func (l *launch) hasOp() bool   { return l.op[0].OpSpec != nil }
+
+// ops returns the launch's operations, which are valid until it is recycled.
+func (l *launch) ops() []Operation {
+	switch {
+	case l.extras != nil && l.extras.ops != nil:
+		return *l.extras.ops
+	case l.hasOp():
+		return l.op[:]
+	}
+	return nil
 }
 
 func (l *launch) wasPlaced() bool { return l.extras != nil && l.extras.placed.owner.Scope != nil }
 
 // waitUntil gives a call that has not come yet more time to do so.
 func (l *launch) waitUntil(t int64) {
-	if !l.hasCall {
+	if !l.hasCall() {
 		l.timing.due = max(l.timing.due, t)
 	}
 }
@@ -58,9 +81,10 @@ type joiner struct {
 	waiting int // operations, nested calls and allocations in the queue
 
 	extrasPool  bounded.Pool[launchExtras]
-	opPool      bounded.Pool[[]activity.Op] // A graph's nodes lie side by side, which spares the cache.
+	opPool      bounded.Pool[[]Operation] // A graph's nodes lie side by side, which spares the cache.
 	dueLaunches []timed[launch]
-	dueOps      []timed[activity.Op]
+	lastFound   *launch // The records of a launch mostly come together.
+	unusedLists [][]attribute.KeyValue
 	prefetchSum uint64 // keeps the compiler from removing the reads
 }
 
@@ -71,6 +95,9 @@ func (j *joiner) backlog() int { return j.queue.waiting + j.waiting }
 // launchFor returns the queued launch with an id. A new one starts with what is
 // remembered of earlier parts with that id.
 func (j *joiner) launchFor(id uint64) *launch {
+	if l := j.lastFound; l != nil && l.id == id && l.findable {
+		return l
+	}
 	l := j.queue.find(id)
 	if l == nil {
 		l = j.queue.add(id)
@@ -78,12 +105,13 @@ func (j *joiner) launchFor(id uint64) *launch {
 			j.restore(l)
 		}
 	}
+	j.lastFound = l
 	return l
 }
 
 func (j *joiner) restore(l *launch) {
 	if past, ok := j.recent.byID[l.id]; ok {
-		l.call, l.hasCall, l.claim = past.call, past.hasCall, past.claim
+		l.call, l.claim = past.call, past.claim
 		j.extrasOf(l).placed = past.placed
 	}
 }
@@ -95,53 +123,60 @@ func (j *joiner) extrasOf(l *launch) *launchExtras {
 	return l.extras
 }
 
-func (j *joiner) addCall(call *activity.Call) {
-	l := j.launchFor(call.Correlation)
-	if l.hasCall && !mayNest(&l.call, call) {
+func (j *joiner) addCall(name *Name, given *activity.Call) {
+	l := j.launchFor(given.Correlation)
+	if l.hasCall() && !l.call.mayNest(given) {
 		// The id has been reused for another launch.
 		l.findable = false
 		delete(j.recent.byID, l.id)
-		l = j.launchFor(call.Correlation)
+		l = j.launchFor(given.Correlation)
 	}
+	to := &l.call
 	switch {
-	case !l.hasCall:
-		l.call, l.hasCall = *call, true
+	case !l.hasCall():
 		if l.extras != nil {
 			l.extras.placed = placement{} // The call tells the owner better than an earlier guess did.
 		}
-	case !l.wasPlaced() && call.Start <= l.call.Start && call.End >= l.call.End:
-		j.addNested(l, l.call)
-		l.call = *call
+	case !l.wasPlaced() && given.Start <= l.call.start && given.End >= l.call.end:
+		*j.newNested(l) = l.call
 	default:
-		j.addNested(l, *call)
+		to = j.newNested(l)
 	}
-	l.timing.due = l.call.Start
+	to.name, to.start, to.end, to.thread, to.status = name, given.Start, given.End, given.Thread, given.Status
+	l.timing.due = l.call.start
 }
 
-func (j *joiner) addNested(l *launch, call activity.Call) {
+func (j *joiner) newNested(l *launch) *hostCall {
 	x := j.extrasOf(l)
-	x.nested = append(x.nested, call)
+	x.nested = append(x.nested, hostCall{})
 	j.waiting++
+	return &x.nested[len(x.nested)-1]
 }
 
 // mayNest reports whether one call may have been made by the other. The times of a
 // call with no thread cannot be trusted, so it may nest with any.
-func mayNest(a, b *activity.Call) bool {
-	return a.Thread == 0 || b.Thread == 0 || a.Thread == b.Thread && a.Start <= b.End && b.Start <= a.End
+func (c *hostCall) mayNest(other *activity.Call) bool {
+	return c.thread == 0 || other.Thread == 0 || c.thread == other.Thread && c.start <= other.End && other.Start <= c.end
 }
 
 // addOp takes an operation that a live source delivered at some time, which is never for a recording.
-func (j *joiner) addOp(op *activity.Op, arrived int64) {
+func (j *joiner) addOp(spec *OpSpec, op *activity.Op, arrived int64) {
 	j.waiting++
 	l := j.launchFor(op.Correlation)
-	if l.hasOp {
+	to := &l.op[0]
+	if l.hasOp() {
 		x := j.extrasOf(l)
 		if x.ops == nil {
 			x.ops = j.opPool.Get()
+			*x.ops = append(*x.ops, *to)
 		}
-		*x.ops = append(*x.ops, *op)
-	} else {
-		l.op, l.hasOp = *op, true
+		*x.ops = append(*x.ops, Operation{})
+		to = &(*x.ops)[len(*x.ops)-1]
+	}
+	to.OpSpec, to.Start, to.End, to.Bytes = spec, op.Start, op.End, op.Bytes
+	if len(op.Attributes) > 0 {
+		to.attributes = bounded.Carve(&j.unusedLists, 64)
+		*to.attributes = op.Attributes
 	}
 	l.timing.firstStart = min(l.timing.firstStart, op.Start)
 	// A call is recorded when it returns. A blocking copy does so just after its operation
@@ -156,7 +191,7 @@ func (j *joiner) addAllocation(a activity.Allocation) {
 	var l *launch
 	if a.Thread != 0 {
 		l = j.launchFor(0)
-		l.call = activity.Call{Thread: a.Thread, Start: a.Time}
+		l.call = hostCall{thread: a.Thread, start: a.Time}
 		l.waitUntil(a.Time)
 	} else {
 		l = j.launchFor(a.Correlation)
@@ -170,7 +205,7 @@ func (j *joiner) addAllocation(a activity.Allocation) {
 func (j *joiner) addClaim(c activity.Claim, arrived int64) {
 	l := j.launchFor(c.Correlation)
 	l.claim = max(l.claim, c.Range)
-	if !l.hasOp {
+	if !l.hasOp() {
 		l.waitUntil(arrived)
 	}
 }
@@ -178,40 +213,31 @@ func (j *joiner) addClaim(c activity.Claim, arrived int64) {
 // take returns the launches due before until, in order, and the earliest start among
 // the operations of the others. The caller recycles each, and then compacts the queue.
 func (j *joiner) take(until int64) (due []timed[launch], firstStart int64) {
+	j.lastFound = nil
 	j.dueLaunches, firstStart = j.queue.take(bounded.Emptied(j.dueLaunches), until)
 	sortByTime(j.dueLaunches)
 	return j.dueLaunches, firstStart
 }
 
-// opsOf returns a launch's operations by start. They are valid until it is recycled.
-func (j *joiner) opsOf(l *launch) []timed[activity.Op] {
-	ops := j.dueOps[:0]
-	if l.hasOp {
-		ops = append(ops, timed[activity.Op]{l.op.Start, uint64(l.op.Stream), &l.op})
-	}
-	if l.extras != nil && l.extras.ops != nil {
-		for i := range *l.extras.ops {
-			op := &(*l.extras.ops)[i]
-			ops = append(ops, timed[activity.Op]{op.Start, uint64(op.Stream), op})
+func sortByStart(ops []Operation) {
+	// They usually come in order, and this loop sees that far faster than a sort does.
+	for i := 1; i < len(ops); i++ {
+		if ops[i-1].Start >= ops[i].Start {
+			slices.SortFunc(ops, func(a, b Operation) int {
+				return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Stream, b.Stream))
+			})
+			return
 		}
-		sortByTime(ops)
 	}
-	j.dueOps = ops
-	return ops
 }
 
 // recycle takes back the memory of a launch that has been placed.
 func (j *joiner) recycle(l *launch) {
-	if l.hasOp {
-		j.waiting--
-	}
+	j.waiting -= len(l.ops())
 	if x := l.extras; x != nil {
-		if x.ops != nil {
-			j.waiting -= len(*x.ops)
-			if cap(*x.ops) <= maxSpareOps+4*len(*x.ops) {
-				*x.ops = bounded.Emptied(*x.ops)
-				j.opPool.Put(x.ops)
-			}
+		if x.ops != nil && cap(*x.ops) <= maxSpareOps+4*len(*x.ops) {
+			*x.ops = (*x.ops)[:0]
+			j.opPool.Put(x.ops)
 		}
 		count := len(x.nested) + len(x.allocations)
 		j.waiting -= count
@@ -230,7 +256,7 @@ const prefetched = 32
 func (j *joiner) prefetch(launches []timed[launch]) {
 	for _, due := range launches[:min(len(launches), prefetched)] {
 		l := due.value
-		j.prefetchSum += l.id + l.call.Correlation + l.op.Correlation + uint64(l.op.Block[0]) + uint64(cap(l.op.Attributes))
+		j.prefetchSum += l.id + uint64(l.call.end) + l.op[0].Bytes
 	}
 }
 

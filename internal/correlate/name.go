@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 	"unique"
-	"unsafe"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
+	"github.com/otelgpu/go-otelgpu/internal/opspec"
 	"github.com/otelgpu/go-otelgpu/internal/schema/kernelname"
 )
 
@@ -91,39 +91,29 @@ type stackKey struct {
 
 type rangeName struct{ name, domain string }
 
-// A nameCache looks for a string by its address first. Sources repeat the very same
-// string, and hashing a kernel's name would cost a tenth of mapping it.
-type nameCache struct {
-	bounded.Cache[string, Name]
-	byAddress [4096]struct {
-		text string
-		name *Name
-	}
-}
+const callSlotBits = 8
 
-func (c *nameCache) get(text string) *Name {
-	address := uint64(uintptr(unsafe.Pointer(unsafe.StringData(text))))
-	slot := &c.byAddress[address*0x9e3779b97f4a7c15>>52]
-	if slot.name == nil || slot.text != text {
-		slot.text, slot.name = text, c.Get(text)
-	}
-	return slot.name
+type callSlot struct {
+	text string
+	name *Name
 }
 
 // names hands out the Name for each text, and the Stack for each path.
 type names struct {
-	kernels, calls nameCache
+	kernels, calls bounded.Cache[string, Name]
 	ranges         bounded.Cache[rangeName, Name]
 	stacks         bounded.Cache[stackKey, Stack]
 
 	copies, migrations [activity.PeerToPeer + 1]*Name
 	memset, graph      *Name
+
+	callSlots [1 << callSlotBits]callSlot // spare most calls a look in the map
 }
 
 func newNames() *names {
 	n := &names{
-		kernels: nameCache{Cache: bounded.NewCache[string, Name](nameCacheSize)},
-		calls:   nameCache{Cache: bounded.NewCache[string, Name](nameCacheSize)},
+		kernels: bounded.NewCache[string, Name](nameCacheSize),
+		calls:   bounded.NewCache[string, Name](nameCacheSize),
 		ranges:  bounded.NewCache[rangeName, Name](nameCacheSize),
 		stacks:  bounded.NewCache[stackKey, Stack](stackCacheSize),
 		memset:  NewName(KindMemset, "Memset"),
@@ -157,7 +147,7 @@ func (n *names) ofOp(op *activity.Op) *Name {
 	case activity.Graph:
 		return n.graph
 	}
-	found := n.kernels.get(op.Name)
+	found := n.kernels.Get(op.Name)
 	if found == nil {
 		short, full := kernelname.Parse(cmp.Or(op.Name, "unnamed kernel"))
 		found = NewName(KindKernel, CleanText(short, MaxShortNameBytes))
@@ -169,7 +159,15 @@ func (n *names) ofOp(op *activity.Op) *Name {
 }
 
 func (n *names) ofCall(text string) *Name {
-	found := n.calls.get(text)
+	slot := &n.callSlots[opspec.HashName(text)>>(64-callSlotBits)]
+	if slot.name == nil || !opspec.SameName(slot.text, text) {
+		*slot = callSlot{text, n.findOrAddCall(text)}
+	}
+	return slot.name
+}
+
+func (n *names) findOrAddCall(text string) *Name {
+	found := n.calls.Get(text)
 	if found == nil {
 		has := func(word string) bool { return strings.Contains(text, word) }
 		found = NewName(KindCall, CleanText(cmp.Or(text, "unnamed call"), MaxShortNameBytes))

@@ -10,10 +10,10 @@ import (
 
 // reusedRecords is the memory behind the pointers that sinks get.
 type reusedRecords struct {
-	owner      Owner
-	operation  Operation
-	call       Call
-	allocation Allocation
+	owner        Owner
+	launch       Launch
+	call, nested Call
+	allocation   Allocation
 }
 
 // A placement is the result of placing a launch. It is zero until then.
@@ -26,20 +26,20 @@ type placement struct {
 func (c *Correlator) place(l *launch) {
 	var (
 		placed      placement
-		nested      []activity.Call
+		nested      []hostCall
 		allocations []activity.Allocation
 	)
 	if x := l.extras; x != nil {
 		placed, nested, allocations = x.placed, x.nested, x.allocations
 	}
-	if !l.hasCall && !l.hasOp && len(allocations) == 0 {
+	if !l.hasCall() && !l.hasOp() && len(allocations) == 0 {
 		// There is only a claim. CUPTI makes them even for the calls that it leaves out.
 		c.joiner.recent.remember(l, &placed, c.clock.forced(), c.clock.now)
 		return
 	}
 	isFirst := placed.owner.Scope == nil
 	if isFirst {
-		c.nester.findOwner(l.call.Thread, l.call.Start, l.claim, &placed.owner)
+		c.nester.findOwner(l.call.thread, l.call.start, l.claim, &placed.owner)
 	}
 	owner := &c.records.owner
 	*owner = placed.owner
@@ -48,92 +48,112 @@ func (c *Correlator) place(l *launch) {
 	scope.hold()
 
 	for i := range allocations {
-		c.placeAllocation(&allocations[i], l.call.Thread, !isFirst || scope.IsLate())
+		c.placeAllocation(&allocations[i], l.call.thread, !isFirst || scope.IsLate())
 	}
-	ops := c.joiner.opsOf(l)
-	var callName *Name
+	ops := l.ops()
+	sortByStart(ops)
+	var call *Call
 	var waited bool
-	if l.hasCall {
-		callName = c.names.ofCall(l.call.Name)
+	if l.hasCall() {
+		call = &c.records.call
 		if isFirst {
-			if waited = callName.waits || waitedForCopy(&l.call, ops); waited {
-				scope.CPUWait += l.call.End - l.call.Start
+			placed.callID = c.config.IDs.NewSpan()
+		}
+		call.set(&l.call, l.id, owner, placed.callID, trace.SpanID{})
+		if isFirst {
+			if waited = call.Name.waits || waitedForCopy(call, ops); waited {
+				scope.CPUWait += call.End - call.Start
 			}
-			placed.callID = c.placeCall(&l.call, callName, trace.SpanID{})
+			c.giveCall(call)
 		}
 	}
 	for i := range nested {
-		c.placeCall(&nested[i], c.names.ofCall(nested[i].Name), placed.callID)
+		c.records.nested.set(&nested[i], l.id, owner, c.config.IDs.NewSpan(), placed.callID)
+		c.giveCall(&c.records.nested)
 	}
-	for i, op := range ops {
-		c.placeOp(op.value, l, placed.callID, isFirst && i == 0)
+	if len(ops) > 0 {
+		// The fields are set one by one, since a composite literal would be built and then copied.
+		r := &c.records.launch
+		r.Owner, r.Call, r.Correlation, r.Ops = owner, call, l.id, ops
+		c.placeOps(r, isFirst)
 	}
 	if waited {
-		c.nester.thread(l.call.Thread).host.Waited(l.call.Start, l.call.End)
+		c.nester.thread(call.Thread).host.Waited(call.Start, call.End)
 	}
 	c.scopes.release(scope)
 
 	// Nothing marks a graph's last node, and a launch with no operation may still get one.
-	isGraph := l.hasCall && callName.launchesGraph
-	expectsOp := !l.hasOp && (c.clock.forced() || l.hasCall && callName.mayLaunch)
+	isGraph := call != nil && call.Name.launchesGraph
+	expectsOp := len(ops) == 0 && (c.clock.forced() || call != nil && call.Name.mayLaunch)
 	c.joiner.recent.remember(l, &placed, isGraph || expectsOp, c.clock.now)
 }
 
-func waitedForCopy(call *activity.Call, ops []timed[activity.Op]) bool {
+func waitedForCopy(call *Call, ops []Operation) bool {
 	if len(ops) == 0 {
 		return false
 	}
-	last := ops[len(ops)-1].value
-	return last.Kind == activity.Memcpy && call.End >= last.End
+	last := &ops[len(ops)-1]
+	return last.Name.Kind == KindMemcpy && call.End >= last.End
 }
 
-func (c *Correlator) placeCall(call *activity.Call, name *Name, callerID trace.SpanID) trace.SpanID {
-	r := &c.records.call
-	r.Name, r.Owner, r.ID, r.CallerID = name, &c.records.owner, c.config.IDs.NewSpan(), callerID
-	r.Start, r.End, r.Correlation, r.Thread, r.Status = call.Start, call.End, call.Correlation, call.Thread, call.Status
+func (r *Call) set(call *hostCall, correlation uint64, owner *Owner, id, callerID trace.SpanID) {
+	r.Name, r.Owner, r.ID, r.CallerID = call.name, owner, id, callerID
+	r.Start, r.End, r.Correlation, r.Thread, r.Status = call.start, call.end, correlation, call.thread, call.status
+}
+
+func (c *Correlator) giveCall(r *Call) {
 	for _, sink := range c.sinks {
 		sink.Call(r)
 	}
-	return r.ID
 }
 
-func (c *Correlator) placeOp(op *activity.Op, l *launch, callID trace.SpanID, isFirstOfLaunch bool) {
-	// The fields are set one by one, since a composite literal would be built and then copied.
-	r, owner := &c.records.operation, &c.records.owner
-	r.Name, r.Device, r.Owner, r.Method = c.names.ofOp(op), c.devices.get(op.Device), owner, owner.Method
-	r.Grid, r.Block, r.Registers, r.SharedMemory = op.Grid, op.Block, op.Registers, op.SharedMemory
-	r.Stream, r.GraphID, r.Pageable, r.Bytes = op.Stream, op.GraphID, op.Pageable, op.Bytes
-	r.Start, r.End, r.Correlation, r.Attributes = op.Start, op.End, op.Correlation, op.Attributes
-	r.Launch, r.LaunchID = nil, callID
-	if l.hasCall && isFirstOfLaunch {
-		c.nester.thread(l.call.Thread).host.Launched(&r.Host, l.call.Start, l.call.End, owner.Scope.workArrived(), r.IsSlowPageableCopy())
+// placeOps counts the operations of a launch in their summaries, schedules them for the
+// sweep, and gives them to the sinks.
+func (c *Correlator) placeOps(r *Launch, isFirstPart bool) {
+	scope := r.Owner.Scope
+	called, returned := int64(forever), int64(forever)
+	if r.Call != nil {
+		called, returned = r.Call.Start, r.Call.End
+	}
+	if r.Call != nil && isFirstPart {
+		c.nester.thread(r.Call.Thread).host.Launched(&r.Host, called, returned, scope.workArrived(), r.Ops[0].IsSlowPageableCopy())
 	} else {
 		r.Host = idle.Launch{}
 	}
 
-	launched, queued := op.Start, op.Start
-	if l.hasCall {
-		r.Launch = &l.call
-		launched, queued = min(op.Start, l.call.Start), min(op.Start, l.call.End)
-		if op.Start < l.call.Start {
-			c.config.Anomalies.Add(anomaly.BeforeLaunch, 1)
+	var summary *Summary
+	for i := range r.Ops {
+		op := &r.Ops[i]
+		behindSweep := op.Start < c.sweeper.swept
+		if op.Start < called || behindSweep || scope.IsLate() {
+			c.countAnomalies(r, op, behindSweep)
 		}
-	} else if owner.Method == NoMethod && !op.Migration {
+		if summary == nil || summary.Device != op.Device || summary.Late != behindSweep {
+			summary = c.summaries.of(scope, op.Device, behindSweep, c.sweeper.sweeps)
+		}
+		if i == 0 {
+			summary.addGapBefore(op, &r.Host)
+		}
+		summary.addOp(op, min(op.Start, called))
+		if op.Name.Kind == KindKernel {
+			c.summaries.addKernelTime(summary, op.Name, op.Duration())
+		}
+		c.sweeper.schedule(summary, op, min(op.Start, returned))
+	}
+	for _, sink := range c.sinks {
+		sink.Launch(r)
+	}
+}
+
+func (c *Correlator) countAnomalies(r *Launch, op *Operation, behindSweep bool) {
+	switch {
+	case r.Call != nil && op.Start < r.Call.Start:
+		c.config.Anomalies.Add(anomaly.BeforeLaunch, 1)
+	case r.Call == nil && r.Owner.Method == NoMethod && !op.Name.Migration:
 		c.config.Anomalies.Add(anomaly.NoLaunch, 1)
 	}
-	behindSweep := op.Start < c.sweeper.swept
-	if behindSweep || owner.Scope.IsLate() {
+	if behindSweep || r.Owner.Scope.IsLate() {
 		c.config.Anomalies.Add(anomaly.Late, 1)
-	}
-
-	summary := c.summaries.of(owner.Scope, r.Device, behindSweep, c.sweeper.sweeps)
-	summary.addOp(r, launched)
-	if op.Kind == activity.Kernel {
-		c.summaries.addKernelTime(summary, r.Name, r.Duration())
-	}
-	c.sweeper.schedule(summary, op, queued)
-	for _, sink := range c.sinks {
-		sink.Operation(r)
 	}
 }
 

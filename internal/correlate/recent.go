@@ -1,7 +1,5 @@
 package correlate
 
-import "github.com/otelgpu/go-otelgpu/activity"
-
 const maxRecentLaunches = 1 << 15
 
 // recentLaunches remembers the launches that have been placed and may yet get more
@@ -13,11 +11,10 @@ type recentLaunches struct {
 }
 
 type recentLaunch struct {
-	call    activity.Call
-	hasCall bool
-	claim   uint64
-	placed  placement
-	since   int64
+	call   hostCall
+	claim  uint64
+	placed placement
+	since  int64
 }
 
 type recentID struct {
@@ -41,7 +38,7 @@ func (r *recentLaunches) remember(l *launch, placed *placement, mayGetMore bool,
 		past.since, r.highestID = now, max(r.highestID, l.id)
 		r.order = append(r.order, recentID{l.id, now})
 	}
-	r.byID[l.id] = recentLaunch{l.call, l.hasCall, l.claim, *placed, past.since}
+	r.byID[l.id] = recentLaunch{l.call, l.claim, *placed, past.since}
 }
 
 func (r *recentLaunches) expire(now int64) {

@@ -4,21 +4,20 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/idle"
 )
 
 // A Sink consumes a correlator's records, those of unsampled scopes too.
 //
 // Records and their Owner are reused, so a sink copies what it keeps and changes
-// nothing. It may keep a *Name, *Stack, *Device, *Scope, *Account or *Participant,
-// and any Attributes or Blockers.
+// nothing. It may keep a *Name, *Stack, *OpSpec, *Device, *Scope, *Account or
+// *Participant, and any Attributes or Blockers.
 // Times are on the source's timeline; the scope's WallOffset makes them Unix time.
 //
-// Records come in host order: an operation right after the call that launched it, and
+// Records come in host order: a launch right after its calls, and
 // a range when it ends. All the records of a scope come before that scope is finished.
 type Sink interface {
-	Operation(*Operation)
+	Launch(*Launch)
 	Call(*Call)
 	Range(*Range)
 	Mark(*Mark)
@@ -60,34 +59,32 @@ type Owner struct {
 	claim uint64 // the range id that the claims of work launched here carry
 }
 
-// An OpSpec is what stays the same when a program launches an operation again. It is
-// comparable, so that a sink can work out once what follows from it.
-type OpSpec struct {
-	Name                          *Name
-	Device                        *Device
-	Grid, Block                   [3]uint32
-	Stream, SharedMemory, GraphID uint32
-	Registers                     uint16
-	Method                        Method
-	Pageable                      bool
+// A Launch is the operations that one call launched. Those of a graph may come in several parts.
+type Launch struct {
+	Owner       *Owner
+	Call        *Call // nil if it was not recorded
+	Correlation uint64
+	Ops         []Operation // at least one, by start
+
+	// Host says what led up to the launch, which tells why the device was idle before the
+	// first operation. The host cannot have held up the others.
+	Host idle.Launch
 }
 
 // An Operation is a kernel, copy, memset or whole graph that ran on a device.
 type Operation struct {
-	OpSpec
-	Owner       *Owner
-	Start, End  int64
-	Correlation uint64
-	Bytes       uint64
-	Attributes  []attribute.KeyValue
+	*OpSpec
+	Start, End int64
+	Bytes      uint64
+	attributes *[]attribute.KeyValue // Live operations have none, so they spend one word on it.
+}
 
-	// Launch is the call that launched it, and LaunchID the ID of that call's record.
-	// They are nil and zero if the call was not recorded.
-	Launch   *activity.Call
-	LaunchID trace.SpanID
-
-	// Host says what led up to the launch, which tells why the device was idle before it.
-	Host idle.Launch
+// Attributes returns those that the source gave.
+func (o *Operation) Attributes() []attribute.KeyValue {
+	if o.attributes == nil {
+		return nil
+	}
+	return *o.attributes
 }
 
 // Duration returns the operation's device time.

@@ -219,11 +219,7 @@ func newScopeSet(config *Config, clock *clock) *scopeSet {
 
 // create allocates scopes a few at a time, so that one costs no allocation of its own.
 func (set *scopeSet) create(spec activity.Scope) *Scope {
-	if len(set.unused) == 0 {
-		set.unused = make([]Scope, 16)
-	}
-	s := &set.unused[0]
-	set.unused = set.unused[1:]
+	s := bounded.Carve(&set.unused, 16)
 	s.spec = spec
 	return s
 }

@@ -80,16 +80,20 @@ func (s *Summary) init(device *Device) {
 	s.Device, s.kernels.Limit, s.blockers.Limit = device, trackedKernels, trackedBlockers
 }
 
-// addOp counts an operation, which began to count as the scope's time when it was launched.
-func (s *Summary) addOp(op *Operation, launched int64) {
+// addGapBefore counts the host's part in the idle time before an operation that is about to be added.
+func (s *Summary) addGapBefore(op *Operation, host *idle.Launch) {
 	switch {
 	case s.Ops > 0 && op.Start > s.OpTimes.End:
-		s.Gaps.Add(op.Host.Judge(s.OpTimes.End, op.Start))
+		s.Gaps.Add(host.Judge(s.OpTimes.End, op.Start))
 	case s.Ops == 0 && s.scope.Kind != Window && !s.scope.IsLate():
-		if gap := op.Host.Judge(max(op.Device.lastEnd, s.scope.Began), op.Start); gap.Time >= idle.LongGap {
+		if gap := host.Judge(max(op.Device.lastEnd, s.scope.Began), op.Start); gap.Time >= idle.LongGap {
 			s.IdleBefore = gap.Time
 		}
 	}
+}
+
+// addOp counts an operation, which began to count as the scope's time when it was launched.
+func (s *Summary) addOp(op *Operation, launched int64) {
 	op.Device.lastEnd = max(op.Device.lastEnd, op.End)
 	s.OpTimes.Cover(launched, op.End)
 	s.Ops++

@@ -2,10 +2,7 @@ package correlate
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
-
-	"github.com/otelgpu/go-otelgpu/activity"
 )
 
 // A sweeper replays the operations of every device in the order in which they ran. Each
@@ -24,7 +21,7 @@ type deviceSweeps struct{ onTime, late deviceSweep }
 func newSweeper(release func(*Scope)) sweeper { return sweeper{swept: never, release: release} }
 
 // schedule hands the sweep an operation that has been waiting since queued.
-func (w *sweeper) schedule(s *Summary, op *activity.Op, queued int64) {
+func (w *sweeper) schedule(s *Summary, op *Operation, queued int64) {
 	for len(w.devices) <= s.Device.Index {
 		w.devices = append(w.devices, new(deviceSweeps))
 	}
@@ -35,7 +32,7 @@ func (w *sweeper) schedule(s *Summary, op *activity.Op, queued int64) {
 		queued = max(queued, w.swept)
 	}
 	needs := lane(op.Stream)
-	if op.Kind == activity.Memcpy {
+	if op.Name.Kind == KindMemcpy {
 		needs |= copyLane
 	}
 	if s.Ops == 1 && s.scope.Kind == Batch && !s.Late {
@@ -142,14 +139,31 @@ func (l *runList) sorted() []run {
 
 func (l *runList) keepLast(n int) { l.runs = slices.Delete(l.runs, 0, len(l.runs)-n) }
 
-// runsByEnd is a heap. It changes by heap.Fix alone, since Push and Pop would allocate.
+// runsByEnd is a binary heap, with the run that ends first on top. Package heap would
+// allocate for each run, and call through an interface for each comparison.
 type runsByEnd []run
 
-func (h runsByEnd) Len() int           { return len(h) }
-func (h runsByEnd) Less(i, j int) bool { return h[i].end < h[j].end }
-func (h runsByEnd) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (runsByEnd) Push(any)             {}
-func (runsByEnd) Pop() any             { return nil }
+func (h *runsByEnd) push(r *run) {
+	runs := append(*h, *r)
+	*h = runs
+	for i := len(runs) - 1; i > 0 && runs[i].end < runs[(i-1)/2].end; i = (i - 1) / 2 {
+		runs[i], runs[(i-1)/2] = runs[(i-1)/2], runs[i]
+	}
+}
+
+func (h *runsByEnd) pop() {
+	runs := swapDelete(*h, 0)
+	*h = runs
+	for i, child := 0, 1; child < len(runs); i, child = child, 2*child+1 {
+		if child+1 < len(runs) && runs[child+1].end < runs[child].end {
+			child++
+		}
+		if runs[child].end >= runs[i].end {
+			return
+		}
+		runs[i], runs[child] = runs[child], runs[i]
+	}
+}
 
 // sweepState is the state of one summary's operations at the sweep's present. The
 // summary is stalled exactly when it has something queued and nothing running.
@@ -250,16 +264,12 @@ func (d *deviceSweep) start(r *run) {
 		s.busySince = d.now
 		d.occupancy.begin(s, d.now)
 	}
-	if d.running = append(d.running, *r); len(d.running) > 1 {
-		heap.Fix(&d.running, len(d.running)-1)
-	}
+	d.running.push(r)
 }
 
 func (d *deviceSweep) end() *Summary {
 	s := d.running[0].summary
-	if d.running = swapDelete(d.running, 0); len(d.running) > 1 {
-		heap.Fix(&d.running, 0)
-	}
+	d.running.pop()
 	if s.running--; s.running == 0 {
 		s.Busy += d.now - s.busySince
 		d.occupancy.end(s, d.now, d.running)

@@ -31,7 +31,8 @@ func (c *sweepCase) addScope(who tenant) *Summary {
 func (c *sweepCase) run(t *testing.T, stops ...int64) {
 	w := newSweeper(func(s *Scope) { s.holds-- })
 	for _, op := range c.ops {
-		w.schedule(op.summary, &op.Op, op.queued)
+		spec := &OpSpec{Name: &Name{Kind: Kind(op.Kind)}, Stream: op.Stream}
+		w.schedule(op.summary, &Operation{OpSpec: spec, Start: op.Start, End: op.End}, op.queued)
 	}
 	for _, until := range append(stops, forever) {
 		w.sweep(until)

@@ -22,7 +22,7 @@ func describe(timeline *analysis.Timeline, t *analysis.Template) description {
 	given := timeline.Attributes(t)
 	switch t.Kind {
 	case analysis.OperationEvent:
-		list := slices.DeleteFunc(spanattr.OpSpec(nil, &t.OpSpec), func(a attribute.KeyValue) bool { return a.Key == attr.OpCount })
+		list := slices.DeleteFunc(spanattr.OpSpec(nil, &t.OpSpec, t.Method), func(a attribute.KeyValue) bool { return a.Key == attr.OpCount })
 		list = spanattr.IntIfSet(list, attr.OpBytes, t.Bytes)
 		return description{spanattr.TypeOf(t.Name.Kind), t.Name.Text, append(list, given...)}
 	case analysis.CallEvent:

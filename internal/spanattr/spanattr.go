@@ -90,10 +90,10 @@ func Name(list List, name *correlate.Name) List {
 	return textIfSet(list, attr.KernelName, name.Full)
 }
 
-// OpSpec appends what all the operations with one spec have.
-func OpSpec(list List, spec *correlate.OpSpec) List {
+// OpSpec appends what all the operations with one spec have, if their owners were found by one method.
+func OpSpec(list List, spec *correlate.OpSpec, method correlate.Method) List {
 	list = Name(list, spec.Name)
-	list = append(list, attr.OpCount.Int64(1), attr.CorrelationMethod.String(spec.Method.String()), attr.StreamID.Int64(int64(spec.Stream)))
+	list = append(list, attr.OpCount.Int64(1), attr.CorrelationMethod.String(method.String()), attr.StreamID.Int64(int64(spec.Stream)))
 	list = Device(list, spec.Device)
 	list = dimensionsIfSet(list, attr.KernelGrid, spec.Grid)
 	list = dimensionsIfSet(list, attr.KernelBlock, spec.Block)

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/otelgpu/go-otelgpu/activity"
+	"github.com/otelgpu/go-otelgpu/internal/opspec"
 )
 
 // An entry is a copy of one batch, which never changes.
@@ -81,16 +82,17 @@ func (p *packer) pack(b *activity.Batch) *entry {
 	packed := p.buffer[:0]
 	for i := range b.Ops {
 		op := &b.Ops[i]
-		slot := p.ops.slot(op.Name, uint64(op.Grid[0])<<32+uint64(op.Grid[1])<<16+uint64(op.Stream)+op.Bytes)
-		if slot.template == nil || !isSameOp(slot.template, op) {
+		slot := p.ops.slot(opspec.Hash(op), op.Bytes)
+		// Live capture gives operations no Attributes.
+		if t := slot.template; t == nil || !opspec.Same(t, op) || t.Bytes != op.Bytes {
 			e.size += slot.fill(op) + len(op.Name)
 		}
 		packed = d.appendEvent(packed, p.ops.use(slot), op.Start, op.End, op.Correlation)
 	}
 	for i := range b.Calls {
 		call := &b.Calls[i]
-		slot := p.calls.slot(call.Name, uint64(call.Thread))
-		if t := slot.template; t == nil || t.Name != call.Name || t.Thread != call.Thread || t.Status != call.Status {
+		slot := p.calls.slot(opspec.HashName(call.Name), uint64(call.Thread))
+		if t := slot.template; t == nil || !opspec.SameName(t.Name, call.Name) || t.Thread != call.Thread || t.Status != call.Status {
 			e.size += slot.fill(call) + len(call.Name)
 		}
 		packed = d.appendEvent(packed, p.calls.use(slot), call.Start, call.End, call.Correlation)
@@ -115,13 +117,6 @@ func (p *packer) pack(b *activity.Batch) *entry {
 		}
 	}
 	return e
-}
-
-// isSameOp compares all that is not packed. Live capture gives operations no Attributes.
-func isSameOp(a, b *activity.Op) bool {
-	return a.Name == b.Name && a.Grid == b.Grid && a.Block == b.Block && a.Bytes == b.Bytes && a.Device == b.Device && a.Stream == b.Stream &&
-		a.GraphID == b.GraphID && a.SharedMemory == b.SharedMemory && a.Registers == b.Registers && a.Kind == b.Kind &&
-		a.Direction == b.Direction && a.Pageable == b.Pageable && a.Migration == b.Migration
 }
 
 // An unpacker reads what a packer has written.

@@ -21,11 +21,9 @@ type templateSlot[T any] struct {
 	index    int // in used, if it is there
 }
 
-// slot returns the one place where a template can be. Sources repeat the very same string, so
-// this goes by the address of a name. A miss only costs another template.
-func (s *templateSet[T]) slot(name string, other uint64) *templateSlot[T] {
-	address := uint64(uintptr(unsafe.Pointer(unsafe.StringData(name))))
-	return &s.slots[(address*0x9e3779b97f4a7c15+other*0xc2b2ae3d27d4eb4f)>>(64-slotBits)]
+// slot returns the one place where a template can be. A miss only costs another template.
+func (s *templateSet[T]) slot(hash, other uint64) *templateSlot[T] {
+	return &s.slots[(hash+other*0xd6e8feb86659fd93)>>(64-slotBits)]
 }
 
 // fill makes a copy of value the slot's template, and returns its size.
