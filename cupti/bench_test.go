@@ -61,7 +61,7 @@ func TestNoAllocations(t *testing.T) {
 			"its options": func() { domain.Push("r", nvtx.Category(1), nvtx.Payload(len(name)<<20)).Pop() },
 			"an interval": func() { nvtx.Start("i").End() },
 			"a mark":      func() { nvtx.Mark("m") },
-			"a scope":     func() { capture.PopScope(capture.PushScope("s", &activity.Scope{Parent: parent}, res)) },
+			"a scope":     func() { capture.PopScope(capture.PushPlainScope("s", &parent, res)) },
 			"a batch": func() {
 				members := [2]activity.Member{{SpanContext: parent.WithTraceState(state)}, {SpanContext: parent}}
 				capture.PopScope(capture.PushScope("", &activity.Scope{Parent: members[0].SpanContext, Members: members[:]}, res))

@@ -2,6 +2,7 @@ package otelgpu
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -131,15 +132,18 @@ func appendLabels(ctx context.Context, labels []Label, members []Member, options
 }
 
 func pushScope(ctx context.Context, members []Member, options []ScopeOption) capture.Scope {
-	// The fields are set one by one, since a composite literal would be built and then copied.
-	var (
-		scope  activity.Scope
-		buffer [4]Label
-	)
-	span := trace.SpanFromContext(ctx)
-	scope.Parent = span.SpanContext()
-	scope.Members, scope.BatchID, scope.Labels = members, lastValue(options, batchIDOption), appendLabels(ctx, buffer[:0], members, options)
-	return capture.PushScope(lastValue(options, nameOption), &scope, resourceOf(span))
+	span, name := trace.SpanFromContext(ctx), lastValue(options, nameOption)
+	parent := span.SpanContext()
+	if len(members) == 0 && !mayHaveLabels(options) {
+		return capture.PushPlainScope(name, &parent, resourceOf(span))
+	}
+	var buffer [4]Label
+	scope := activity.Scope{Parent: parent, Members: members, BatchID: lastValue(options, batchIDOption), Labels: appendLabels(ctx, buffer[:0], members, options)}
+	return capture.PushScope(name, &scope, resourceOf(span))
+}
+
+func mayHaveLabels(options []ScopeOption) bool {
+	return len(baggageKeys()) > 0 || slices.ContainsFunc(options, func(o ScopeOption) bool { return o.kind == labelOption })
 }
 
 // nameBuffers spares the garbage collector the names of batches, which can be huge.

@@ -32,6 +32,7 @@ type folder struct {
 	weights []nodeWeight
 	choices []choice
 	ranking []ranked
+	others  [][correlate.OpKinds]group
 	result  foldResult
 }
 
@@ -45,7 +46,7 @@ type choice struct {
 
 	nearestShown int32 // itself or an ancestor
 	id           trace.SpanID
-	others       *[correlate.OpKinds]group // the hidden operations that it shows
+	others       int32 // counts from 1 in the folder's others, if it shows hidden operations
 }
 
 // fold chooses the spans that explain most of a tree within a budget, which must cover
@@ -146,6 +147,7 @@ func (f *folder) chooseNodes(budget int) (cost int) {
 // range one span for each kind of operation that is hidden there.
 func (f *folder) showChosen() {
 	t := &f.work
+	f.others = f.others[:0]
 	for i := rootNode + 1; i < len(t.nodes); i++ {
 		n, c := &t.nodes[i], &f.choices[i]
 		c.nearestShown = f.choices[n.parent].nearestShown
@@ -156,10 +158,11 @@ func (f *folder) showChosen() {
 		case c.shown:
 			f.result.spans = append(f.result.spans, foldedSpan{id: n.sample.id, parent: above.id, name: n.name, group: &n.group})
 		case n.count > 0 && n.name.Kind.IsOp():
-			if above.others == nil {
-				above.others = new([correlate.OpKinds]group)
+			if above.others == 0 {
+				f.others = append(f.others, [correlate.OpKinds]group{})
+				above.others = int32(len(f.others))
 			}
-			above.others[n.name.Kind].merge(&n.group)
+			f.others[above.others-1][n.name.Kind].merge(&n.group)
 		}
 		if c.shown {
 			c.nearestShown, c.id = int32(i), n.sample.id
@@ -170,8 +173,8 @@ func (f *folder) showChosen() {
 		f.showItem(it, f.choices[f.choices[t.nodes[it.node].parent].nearestShown].id)
 	}
 	for i := range f.choices {
-		if c := &f.choices[i]; c.others != nil {
-			f.showTotals(c.others, &otherNames, c.id)
+		if c := &f.choices[i]; c.others != 0 {
+			f.showTotals(&f.others[c.others-1], &otherNames, c.id)
 		}
 	}
 }

@@ -215,7 +215,7 @@ func (j *joiner) addClaim(c activity.Claim, arrived int64) {
 func (j *joiner) take(until int64) (due []timed[launch], firstStart int64) {
 	j.lastFound = nil
 	j.dueLaunches, firstStart = j.queue.take(bounded.Emptied(j.dueLaunches), until)
-	sortByTime(j.dueLaunches)
+	sortByTime(j.dueLaunches, func(l *launch) uint64 { return l.id })
 	return j.dueLaunches, firstStart
 }
 
@@ -269,11 +269,11 @@ func (j *joiner) trim() {
 // A timed is a pointer with its sort key, so that sorting need not follow the pointer.
 type timed[T any] struct {
 	at    int64
-	tie   uint64
 	value *T
 }
 
-func sortByTime[T any](s []timed[T]) {
+// sortByTime breaks a tie by a number.
+func sortByTime[T any](s []timed[T], number func(*T) uint64) {
 	// Events usually come in order, and this loop sees that far faster than a sort does.
 	inOrder := 1
 	for inOrder < len(s) && s[inOrder-1].at < s[inOrder].at {
@@ -286,6 +286,6 @@ func sortByTime[T any](s []timed[T]) {
 		if a.at != b.at {
 			return cmp.Compare(a.at, b.at)
 		}
-		return cmp.Compare(a.tie, b.tie)
+		return cmp.Compare(number(a.value), number(b.value))
 	})
 }

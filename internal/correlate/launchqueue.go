@@ -22,11 +22,19 @@ type chunk struct {
 	launches [chunkLaunches]launch
 }
 
+// A queuedChunk is a chunk with what is known of it as a whole. A launch waits through several
+// steps, and this spares most of them a look at it.
+type queuedChunk struct {
+	*chunk
+	earliest launchTiming // of those that wait
+	changed  bool         // a launch may have been changed since earliest was worked out
+}
+
 // A launchQueue holds launches in the order of first sight, and finds them by
 // correlation id. This is the hottest path there is, and a service comes to it with
 // cold caches. So launches lie side by side, in the order in which they will be read.
 type launchQueue struct {
-	chunks     []*chunk
+	chunks     []queuedChunk
 	spare      bounded.Pool[chunk]
 	head, tail uint64 // positions, which only count up; 0 is none
 	waiting    int    // how many between them have not been taken
@@ -40,8 +48,12 @@ func newLaunchQueue() launchQueue {
 	return launchQueue{head: chunkLaunches, tail: chunkLaunches, buckets: make([]uint64, 1024)}
 }
 
+func (q *launchQueue) chunkAt(position uint64) *queuedChunk {
+	return &q.chunks[position/chunkLaunches-q.head/chunkLaunches]
+}
+
 func (q *launchQueue) at(position uint64) (*launch, *launchTiming) {
-	c, i := q.chunks[position/chunkLaunches-q.head/chunkLaunches], position%chunkLaunches
+	c, i := q.chunkAt(position), position%chunkLaunches
 	return &c.launches[i], &c.timings[i]
 }
 
@@ -52,11 +64,12 @@ func (q *launchQueue) bucket(id uint64) *uint64 {
 	return &q.buckets[spread&uint64(len(q.buckets)-1)]
 }
 
-// find returns the waiting launch that goes by an id, or nil.
+// find returns the waiting launch that goes by an id, or nil. The caller may change it until the next take.
 func (q *launchQueue) find(id uint64) *launch {
 	for position := *q.bucket(id); position >= q.head; {
 		l, t := q.at(position)
 		if l.id == id && l.findable && !t.taken() {
+			q.chunkAt(position).changed = true
 			return l
 		}
 		position = l.nextInBucket
@@ -72,9 +85,11 @@ func (q *launchQueue) add(id uint64) *launch {
 	if q.tail%chunkLaunches == 0 {
 		c := q.spare.Get()
 		*c = chunk{} // Clearing it here, at one go, also brings it into the cache.
-		q.chunks = append(q.chunks, c)
+		q.chunks = append(q.chunks, queuedChunk{chunk: c})
 	}
-	l, t := q.at(q.tail)
+	c := &q.chunks[len(q.chunks)-1]
+	c.changed = true
+	l, t := &c.launches[q.tail%chunkLaunches], &c.timings[q.tail%chunkLaunches]
 	l.id, l.findable, l.timing = id, id != 0, t
 	*t = launchTiming{never, forever}
 	q.link(l, q.tail)
@@ -102,16 +117,31 @@ func (q *launchQueue) growBuckets() {
 // the operations of the others. The caller uses them, and then calls compact.
 func (q *launchQueue) take(due []timed[launch], until int64) (_ []timed[launch], firstStart int64) {
 	firstStart = forever
-	for position := q.head; position < q.tail; position++ {
-		if l, t := q.at(position); t.due < until {
-			due = append(due, timed[launch]{t.due, l.id, l})
+	before, first := len(due), q.head-q.head%chunkLaunches
+	for i := range q.chunks {
+		c := &q.chunks[i]
+		if c.changed || c.earliest.due < until {
+			due = c.take(due, int(min(q.tail-first, chunkLaunches)), until)
+		}
+		firstStart, first = min(firstStart, c.earliest.firstStart), first+chunkLaunches
+	}
+	q.waiting -= len(due) - before
+	return due, firstStart
+}
+
+// take looks at the first few launches, which are those in use.
+func (c *queuedChunk) take(due []timed[launch], used int, until int64) []timed[launch] {
+	earliest, launches := launchTiming{forever, forever}, c.launches[:used]
+	for i := range launches {
+		if t := &c.timings[i]; t.due < until {
+			due = append(due, timed[launch]{t.due, &launches[i]})
 			*t = launchTiming{forever, forever}
-			q.waiting--
 		} else {
-			firstStart = min(firstStart, t.firstStart)
+			earliest.due, earliest.firstStart = min(earliest.due, t.due), min(earliest.firstStart, t.firstStart)
 		}
 	}
-	return due, firstStart
+	c.earliest, c.changed = earliest, false
+	return due
 }
 
 // compact frees the room of what was taken. A launch that still waits at the head, and
@@ -125,7 +155,7 @@ func (q *launchQueue) compact() {
 			q.moveToBack(l)
 		}
 		if q.head++; q.head%chunkLaunches == 0 {
-			q.spare.Put(q.chunks[0])
+			q.spare.Put(q.chunks[0].chunk)
 			q.chunks = slices.Delete(q.chunks, 0, 1)
 		}
 	}
@@ -134,7 +164,7 @@ func (q *launchQueue) compact() {
 func (q *launchQueue) moveToBack(l *launch) {
 	moved := q.add(l.id)
 	moved.findable, moved.launchParts, *moved.timing = l.findable, l.launchParts, *l.timing
-	l.findable = false
+	l.findable, *l.timing = false, launchTiming{forever, forever}
 	q.waiting--
 }
 

@@ -50,6 +50,10 @@ type Name struct {
 	Migration  bool               // the copy is a page migration
 	Collective bool               // it is a kernel that exchanges data with other GPUs
 
+	// These follow the fields above, so that mapping a kernel touches one cache line of its Name.
+	waits, launchesGraph, mayLaunch bool // what a call's name says that it does
+	pending                         pendingKernelTime
+
 	Text   string // of a kernel, without parameters or template arguments
 	Full   string // a kernel's whole demangled name
 	Domain string // of a range
@@ -58,9 +62,6 @@ type Name struct {
 	// instances of one template share it.
 	Family unique.Handle[string]
 
-	waits, launchesGraph, mayLaunch bool // what a call's name says that it does
-
-	pending     pendingKernelTime
 	accountName string // of a scope, once it has been worked out
 }
 

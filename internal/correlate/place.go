@@ -10,7 +10,8 @@ import (
 
 // reusedRecords is the memory behind the pointers that sinks get.
 type reusedRecords struct {
-	owner        Owner
+	placed       placement
+	owner        Owner // that of placed, moved to a late scope
 	launch       Launch
 	call, nested Call
 	allocation   Allocation
@@ -25,30 +26,35 @@ type placement struct {
 // place finds a launch's owner, and gives the sinks its calls, operations and allocations.
 func (c *Correlator) place(l *launch) {
 	var (
-		placed      placement
+		placed      = &c.records.placed
 		nested      []hostCall
 		allocations []activity.Allocation
 	)
+	isFirst := !l.wasPlaced()
 	if x := l.extras; x != nil {
-		placed, nested, allocations = x.placed, x.nested, x.allocations
+		*placed, nested, allocations = x.placed, x.nested, x.allocations
+	}
+	if isFirst {
+		placed.owner.Scope, placed.callID = nil, trace.SpanID{}
 	}
 	if !l.hasCall() && !l.hasOp() && len(allocations) == 0 {
 		// There is only a claim. CUPTI makes them even for the calls that it leaves out.
-		c.joiner.recent.remember(l, &placed, c.clock.forced(), c.clock.now)
+		c.joiner.recent.remember(l, placed, c.clock.forced(), c.clock.now)
 		return
 	}
-	isFirst := placed.owner.Scope == nil
+	owner := &placed.owner
 	if isFirst {
-		c.nester.findOwner(l.call.thread, l.call.start, l.claim, &placed.owner)
+		c.nester.findOwner(l.call.thread, l.call.start, l.claim, owner)
 	}
-	owner := &c.records.owner
-	*owner = placed.owner
-	c.scopes.redirectIfFinished(owner)
+	if owner.Scope.finished {
+		c.records.owner, owner = *owner, &c.records.owner
+		c.scopes.redirectIfFinished(owner)
+	}
 	scope := owner.Scope
 	scope.hold()
 
 	for i := range allocations {
-		c.placeAllocation(&allocations[i], l.call.thread, !isFirst || scope.IsLate())
+		c.placeAllocation(&allocations[i], owner, l.call.thread, !isFirst || scope.IsLate())
 	}
 	ops := l.ops()
 	sortByStart(ops)
@@ -85,7 +91,7 @@ func (c *Correlator) place(l *launch) {
 	// Nothing marks a graph's last node, and a launch with no operation may still get one.
 	isGraph := call != nil && call.Name.launchesGraph
 	expectsOp := len(ops) == 0 && (c.clock.forced() || call != nil && call.Name.mayLaunch)
-	c.joiner.recent.remember(l, &placed, isGraph || expectsOp, c.clock.now)
+	c.joiner.recent.remember(l, placed, isGraph || expectsOp, c.clock.now)
 }
 
 func waitedForCopy(call *Call, ops []Operation) bool {
@@ -93,7 +99,7 @@ func waitedForCopy(call *Call, ops []Operation) bool {
 		return false
 	}
 	last := &ops[len(ops)-1]
-	return last.Name.Kind == KindMemcpy && call.End >= last.End
+	return call.End >= last.End && last.Name.Kind == KindMemcpy
 }
 
 func (r *Call) set(call *hostCall, correlation uint64, owner *Owner, id, callerID trace.SpanID) {
@@ -157,9 +163,9 @@ func (c *Correlator) countAnomalies(r *Launch, op *Operation, behindSweep bool) 
 	}
 }
 
-func (c *Correlator) placeAllocation(a *activity.Allocation, thread int64, late bool) {
+func (c *Correlator) placeAllocation(a *activity.Allocation, owner *Owner, thread int64, late bool) {
 	r := &c.records.allocation
-	*r = Allocation{Owner: &c.records.owner, Device: c.devices.get(a.Device), Time: a.Time, Bytes: a.Bytes, Thread: thread, Late: late}
+	*r = Allocation{Owner: owner, Device: c.devices.get(a.Device), Time: a.Time, Bytes: a.Bytes, Thread: thread, Late: late}
 	c.summaries.of(r.Owner.Scope, r.Device, false, c.sweeper.sweeps).addAllocation(r)
 	for _, sink := range c.sinks {
 		sink.Allocation(r)

@@ -12,7 +12,8 @@ type rangeEvent struct {
 	name  *Name  // nil for a scope with no name
 	opens *Scope // nil for an event that opens none
 
-	mayBeClaimed bool // as for a frame
+	number       uint64 // counts the events as they arrive
+	mayBeClaimed bool   // as for a frame
 }
 
 func (e *rangeEvent) members() int {
@@ -44,8 +45,9 @@ func (n *nester) add(a *activity.RangeEvent) {
 	}
 	n.clock.observe(at)
 	n.eventCount++
+	e.number = n.eventCount
 	n.pendingMembers += e.members()
-	n.pending = append(n.pending, timed[rangeEvent]{at, n.eventCount, e})
+	n.pending = append(n.pending, timed[rangeEvent]{at, e})
 }
 
 // parsePush works out a push's name, and the scope that it opens, if any.
@@ -97,7 +99,7 @@ func (n *nester) take(until int64) []timed[rangeEvent] {
 	}
 	clear(n.pending[len(waiting):])
 	n.pending, n.due = waiting, due
-	sortByTime(due)
+	sortByTime(due, func(e *rangeEvent) uint64 { return e.number })
 	return due
 }
 

@@ -22,13 +22,11 @@ func newSweeper(release func(*Scope)) sweeper { return sweeper{swept: never, rel
 
 // schedule hands the sweep an operation that has been waiting since queued.
 func (w *sweeper) schedule(s *Summary, op *Operation, queued int64) {
-	for len(w.devices) <= s.Device.Index {
-		w.devices = append(w.devices, new(deviceSweeps))
+	if s.deviceSweep == nil {
+		s.deviceSweep = w.sweepFor(s)
 	}
-	d := &w.devices[s.Device.Index].onTime
-	if s.Late {
-		d = &w.devices[s.Device.Index].late
-	} else {
+	d := s.deviceSweep
+	if !s.Late {
 		queued = max(queued, w.swept)
 	}
 	needs := lane(op.Stream)
@@ -45,6 +43,16 @@ func (w *sweeper) schedule(s *Summary, op *Operation, queued int64) {
 	d.starts.add(run{op.Start, op.End, s, needs})
 	s.scope.hold()
 	w.unswept++
+}
+
+func (w *sweeper) sweepFor(s *Summary) *deviceSweep {
+	for len(w.devices) <= s.Device.Index {
+		w.devices = append(w.devices, new(deviceSweeps))
+	}
+	if s.Late {
+		return &w.devices[s.Device.Index].late
+	}
+	return &w.devices[s.Device.Index].onTime
 }
 
 // sweep accounts for all device time up to until.
@@ -168,9 +176,10 @@ func (h *runsByEnd) pop() {
 // sweepState is the state of one summary's operations at the sweep's present. The
 // summary is stalled exactly when it has something queued and nothing running.
 type sweepState struct {
-	running   int
-	busySince int64
-	queued    []queuedCount // each lane at most once, and no count is zero
+	deviceSweep *deviceSweep // that has them
+	running     int
+	busySince   int64
+	queued      []queuedCount // each lane at most once, and no count is zero
 	stallState
 }
 

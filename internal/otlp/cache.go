@@ -6,10 +6,13 @@ import (
 	"unsafe"
 
 	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelgpu/go-otelgpu/internal/opspec"
+	"github.com/otelgpu/go-otelgpu/spanmap"
 )
 
 const (
-	cacheBits     = 12
+	cacheBits     = 11
 	maxCacheBytes = 1 << 20
 	maxCachedText = 2048 // the longest kernel name
 	maxCachedKey  = 48   // keeps an integer attribute's length to one byte, even once the key is repaired
@@ -25,7 +28,9 @@ const (
 // at another address only costs a miss. An entry keeps its strings alive, so no other
 // string can come to have their addresses.
 type fieldCache struct {
-	entries [1 << cacheBits]cachedField
+	// A field may be in either entry of one pair. With one place for each, two fields that
+	// every span has could evict each other for as long as the process runs.
+	entries [1 << cacheBits][2]cachedField
 	bytes   int // held by the entries
 }
 
@@ -39,9 +44,9 @@ func (c *fieldCache) appendName(b []byte, name string) []byte {
 	if len(name) > maxCachedText {
 		return appendText(b, tagSpanName, name)
 	}
-	entry := c.slot("", name)
+	entry := &c.pair("", name)[0]
 	if !entry.holds(spanName, "", name) {
-		c.fill(entry, spanName, "", name)
+		entry = c.findOrFill(spanName, "", name)
 	}
 	return append(b, entry.encoded...)
 }
@@ -54,9 +59,9 @@ func (c *fieldCache) appendAttributes(b []byte, attrs []attribute.KeyValue) []by
 			b = appendAttribute(b, tagSpanAttribute, kv)
 			continue
 		}
-		entry := c.slot(key, text)
+		entry := &c.pair(key, text)[0]
 		if !entry.holds(kind, key, text) {
-			c.fill(entry, kind, key, text)
+			entry = c.findOrFill(kind, key, text)
 		}
 		start := len(b)
 		b = append(b, entry.encoded...)
@@ -73,21 +78,27 @@ func (c *fieldCache) appendAttributes(b []byte, attrs []attribute.KeyValue) []by
 	return b
 }
 
-func (c *fieldCache) slot(key, text string) *cachedField {
+func (c *fieldCache) pair(key, text string) *[2]cachedField {
 	return &c.entries[(addressOf(key)*0x9e3779b97f4a7c15+addressOf(text)*0xc2b2ae3d27d4eb4f)>>(64-cacheBits)]
 }
 
 func (f *cachedField) holds(kind attribute.Type, key, text string) bool {
-	return f.kind == kind && addressOf(f.key) == addressOf(key) && len(f.key) == len(key) &&
-		addressOf(f.text) == addressOf(text) && len(f.text) == len(text)
+	return f.kind == kind && opspec.SameName(f.key, key) && opspec.SameName(f.text, text)
 }
 
 func addressOf(s string) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.StringData(s)))) }
 
-func (c *fieldCache) fill(entry *cachedField, kind attribute.Type, key, text string) {
+// findOrFill returns the entry of a field that is not the first of its pair.
+func (c *fieldCache) findOrFill(kind attribute.Type, key, text string) *cachedField {
+	pair := c.pair(key, text)
+	if pair[1].holds(kind, key, text) {
+		return &pair[1]
+	}
 	if c.bytes > maxCacheBytes {
 		*c = fieldCache{}
 	}
+	pair[0], pair[1] = pair[1], pair[0]
+	entry := &pair[0]
 	encoded := entry.encoded[:0]
 	switch kind {
 	case spanName:
@@ -99,19 +110,19 @@ func (c *fieldCache) fill(entry *cachedField, kind attribute.Type, key, text str
 	}
 	c.bytes += cap(encoded) - cap(entry.encoded)
 	*entry = cachedField{kind, key, text, encoded}
+	return entry
 }
 
 // maxCommons is the size at which a commonCache is emptied.
 const maxCommons = 2048
 
-// A commonCache holds the encodings of the attributes that many spans share. It relies
-// on the promise of Span.Common, that they never change.
+const recentCommonBits = 10
+
+// A commonCache holds the encodings of the attributes that many spans share, and of the name
+// that comes with them. It relies on the promise of Span.Common, that they never change.
 type commonCache struct {
-	all    map[commonKey][]byte
-	recent [512]struct { // Most spans find their entry here, and need no look-up in the map.
-		key     commonKey
-		encoded []byte
-	}
+	all    map[commonKey]encodedCommon
+	recent [1 << recentCommonBits]encodedCommon // Most spans find their entry here, and need no look-up in the map.
 }
 
 // A commonKey identifies a slice of attributes, and keeps it alive.
@@ -120,23 +131,27 @@ type commonKey struct {
 	length int
 }
 
-func (c *commonCache) append(b []byte, common []attribute.KeyValue) []byte {
-	if len(common) == 0 {
-		return b
+type encodedCommon struct {
+	key       commonKey
+	name      string
+	encoded   []byte // the name, and then the attributes
+	nameBytes int
+}
+
+// get returns the entry for a span that has Common attributes. It lasts until the next call.
+func (c *commonCache) get(s *spanmap.Span) *encodedCommon {
+	key := commonKey{&s.Common[0], len(s.Common)}
+	slot := &c.recent[uint64(uintptr(unsafe.Pointer(key.first)))*0x9e3779b97f4a7c15>>(64-recentCommonBits)]
+	if slot.key == key && opspec.SameName(slot.name, s.Name) {
+		return slot
 	}
-	key := commonKey{&common[0], len(common)}
-	slot := &c.recent[uint64(uintptr(unsafe.Pointer(key.first)))*0x9e3779b97f4a7c15>>55]
-	if slot.key == key {
-		return append(b, slot.encoded...)
-	}
-	encoded, ok := c.all[key]
-	if !ok {
+	if *slot = c.all[key]; slot.key != key || slot.name != s.Name {
 		if c.all == nil || len(c.all) >= maxCommons {
-			c.all = map[commonKey][]byte{}
+			*c = commonCache{all: map[commonKey]encodedCommon{}}
 		}
-		encoded = slices.Clone(appendAttributes(b, tagSpanAttribute, common)[len(b):])
-		c.all[key] = encoded
+		name := appendText(nil, tagSpanName, s.Name)
+		*slot = encodedCommon{key, s.Name, slices.Clone(appendAttributes(name, tagSpanAttribute, s.Common)), len(name)}
+		c.all[key] = *slot
 	}
-	slot.key, slot.encoded = key, encoded
-	return append(b, encoded...)
+	return slot
 }

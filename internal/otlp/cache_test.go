@@ -43,7 +43,7 @@ func TestCacheChangesNothing(t *testing.T) {
 // its key, whether a kind, an address or a length, would give some span a wrong field.
 func TestAnEncoderGivesWhatAnUncachedOneWould(t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 6))
-	words := make([]string, 2<<cacheBits)
+	words := make([]string, 4<<cacheBits)
 	for i := range words {
 		words[i] = fmt.Sprintf("w%05d", i)
 	}
@@ -74,5 +74,17 @@ func TestAnEncoderGivesWhatAnUncachedOneWould(t *testing.T) {
 	}
 	if len(enc.commons.all) > maxCommons {
 		t.Errorf("the cache has %d entries", len(enc.commons.all))
+	}
+}
+
+func TestTwoFieldsOfOnePairBothStay(t *testing.T) {
+	var cache fieldCache
+	key := strings.Repeat("k", 20) // Its prefixes have one address, and so one pair.
+	attrs := []attribute.KeyValue{attribute.Int(key, 1), attribute.Int(key[:10], 2)}
+	cache.appendAttributes(nil, attrs)
+	filled := *cache.pair(key, "")
+	cache.appendAttributes(nil, attrs[:1])
+	if now := *cache.pair(key, ""); !now[0].holds(filled[0].kind, filled[0].key, "") || now[1].key != key {
+		t.Errorf("a field that came again changed the pair from %+v to %+v", filled, now)
 	}
 }

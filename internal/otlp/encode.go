@@ -28,6 +28,7 @@ const (
 type encoder struct {
 	limits  Limits
 	buf     []byte
+	latest  part
 	last    *origin
 	origins map[*resource.Resource]*origin
 	fields  fieldCache
@@ -52,10 +53,11 @@ func (e *encoder) origin(r *resource.Resource) *origin {
 	return o
 }
 
-// encode returns s as a part of one span. It writes into room if that is large enough for
-// most spans, which saves a copy. Otherwise the part's data lasts until the next call.
-func (e *encoder) encode(room []byte, s *spanmap.Span) part {
-	p := part{from: e.origin(s.Resource), spans: 1, attributes: countAttributes(s)}
+// encode returns s as a part of one span, which lasts until the next call. It writes into
+// room if that is large enough for most spans, which saves a copy.
+func (e *encoder) encode(room []byte, s *spanmap.Span) *part {
+	p := &e.latest
+	p.from, p.spans, p.attributes = e.origin(s.Resource), 1, countAttributes(s)
 	if cap(room) >= usualSpanBytes {
 		p.data = e.appendSpan(room, s)
 		return p
@@ -88,11 +90,23 @@ func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 	if s.ParentID.IsValid() {
 		b = append(append(b, tagSpanParent, 8), s.ParentID[:]...)
 	}
-	b = e.fields.appendName(b, s.Name)
+	kept, truncated := e.limits.keep(s.Attributes, e.limits.Attributes)
+	var common *encodedCommon
+	if len(s.Common) > 0 && !truncated && len(kept) >= len(s.Common) {
+		common = e.commons.get(s)
+		b = append(b, common.encoded[:common.nameBytes]...)
+	} else {
+		b = e.fields.appendName(b, s.Name)
+	}
 	b = append(b, tagSpanKind, kindInternal)
 	b = appendTime(b, tagSpanStart, s.Start)
 	b = appendTime(b, tagSpanEnd, s.End)
-	b = e.appendSpanAttributes(b, s)
+	own := kept
+	if common != nil {
+		b, own = append(b, common.encoded[common.nameBytes:]...), kept[len(s.Common):]
+	}
+	b = e.fields.appendAttributes(b, own)
+	b = appendCount(b, tagSpanDroppedAttributes, len(s.Attributes)-len(kept))
 	events, links := first(s.Events, e.limits.Events), first(s.Links, e.limits.Links)
 	for i := range events {
 		b = e.appendEvent(b, &events[i])
@@ -111,17 +125,6 @@ func (e *encoder) appendSpan(b []byte, s *spanmap.Span) []byte {
 	}
 	binary.PutUvarint(b[lengthAt:], size)
 	return b
-}
-
-func (e *encoder) appendSpanAttributes(b []byte, s *spanmap.Span) []byte {
-	kept, truncated := e.limits.keep(s.Attributes, e.limits.Attributes)
-	common := s.Common
-	if truncated || len(kept) < len(common) {
-		common = nil
-	}
-	b = e.commons.append(b, common)
-	b = e.fields.appendAttributes(b, kept[len(common):])
-	return appendCount(b, tagSpanDroppedAttributes, len(s.Attributes)-len(kept))
 }
 
 func appendStatus(b []byte, failure string) []byte {

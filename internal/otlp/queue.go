@@ -24,11 +24,11 @@ type block struct {
 }
 
 // add appends a part of one span, which must fit.
-func (b *block) add(span part) {
+func (b *block) add(span *part) {
 	if len(b.parts) == 0 || b.parts[len(b.parts)-1].from != span.from {
 		b.parts = append(b.parts, part{from: span.from, data: b.data[len(b.data):]})
 	}
-	b.data = append(b.data, span.data...)
+	b.data = append(b.data, span.data...) // This copies nothing if the span was encoded in place.
 	last := &b.parts[len(b.parts)-1]
 	last.data = last.data[:len(last.data)+len(span.data)]
 	last.spans++
@@ -98,7 +98,7 @@ func (q *queue) spare(p priority) []byte {
 }
 
 // extend adds a span to the priority's last block, if it fits there.
-func (q *queue) extend(p priority, span part) bool {
+func (q *queue) extend(p priority, span *part) bool {
 	if len(span.data) > cap(q.spare(p)) {
 		return false
 	}
@@ -111,7 +111,7 @@ func (q *queue) hasRoom(spanBytes int) bool {
 }
 
 // grow adds a span in a new block, and reports whether the dispatcher should look.
-func (q *queue) grow(p priority, span part) bool {
+func (q *queue) grow(p priority, span *part) bool {
 	var b *block
 	if len(span.data) <= blockBytes {
 		b = blockPool.Get().(*block)

@@ -176,7 +176,7 @@ func FuzzTextSurvives(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		enc := encoder{limits: defaultLimits}
 		s := withText(text)
-		b := batch{enc.encode(nil, s)}
+		b := batch{*enc.encode(nil, s)}
 		want := strings.ToValidUTF8(text, "\uFFFD")
 		if got := must(otlptest.ReadLines(bytes.NewReader(appendJSON(nil, b))))[0]; got.Name != want || got.Attributes[want+"k"] != want {
 			t.Errorf("through JSON: %+v", got)

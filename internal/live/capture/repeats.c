@@ -8,6 +8,7 @@ enum {
 	// The device, context, stream, grid, block and shared memory lie side by side.
 	SHAPE = OG_OFFSET_KERNEL_DEVICE_ID,
 	SHAPE_SIZE = OG_OFFSET_KERNEL_DYNAMIC_SHARED_MEMORY + sizeof(uint32_t) - SHAPE,
+	STREAM_AND_GRID = SHAPE + 2 * sizeof(uint32_t),
 };
 
 static bool is_same(const uint8_t *a, const uint8_t *b, size_t offset, size_t size) { return !memcmp(a + offset, b + offset, size); }
@@ -18,11 +19,10 @@ static bool is_alike(const uint8_t *a, const uint8_t *b) {
 	       is_same(a, b, OG_OFFSET_KERNEL_GRAPH_ID, sizeof(uint32_t)) && is_same(a, b, OG_OFFSET_KERNEL_REGISTERS_PER_THREAD, sizeof(uint16_t));
 }
 
+// Goes by the name, the stream and the grid. Kernels that differ only elsewhere take turns in a slot.
 static size_t hash_of(const uint8_t *record) {
-	const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-	uint64_t hash = og_u64_at(record, OG_OFFSET_KERNEL_NAME);
-	for (size_t at = SHAPE + SHAPE_SIZE % 8; at < SHAPE + SHAPE_SIZE; at += 8) hash = hash * odd + og_u64_at(record, at);
-	return (size_t)((hash ^ hash >> 32) * odd >> 40);
+	uint64_t shape = og_u64_at(record, STREAM_AND_GRID) + (og_u64_at(record, STREAM_AND_GRID + 8) << 12);
+	return (size_t)((og_u64_at(record, OG_OFFSET_KERNEL_NAME) * UINT64_C(0x9e3779b97f4a7c15) + shape * UINT64_C(0xc2b2ae3d27d4eb4f)) >> 53);
 }
 
 size_t og_put_repeat(struct og_repeats *repeats, uint8_t *to, const uint8_t *buffer, const uint8_t *record, size_t length) {

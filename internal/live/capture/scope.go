@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
@@ -24,18 +25,25 @@ func PushScope(name string, scope *activity.Scope, res *resource.Resource) Scope
 	if !On() {
 		return 0
 	}
-	index := resourceIndex(res)
-	runtime.LockOSThread()
-	var id Scope
-	if len(scope.Members) == 0 && len(scope.Labels) == 0 && scope.Parent.TraceState().Len() == 0 {
-		var small [64]byte
-		id = pushScope(name, stream.AppendScope(small[:0], scope, index))
-	} else {
-		large := scopeBuffers.Get().(*[]byte)
-		*large = stream.AppendScope((*large)[:0], scope, index)
-		id = pushScope(name, *large)
-		scopeBuffers.Put(large)
+	buffer := scopeBuffers.Get().(*[]byte)
+	*buffer = stream.AppendScope((*buffer)[:0], scope, resourceIndex(res))
+	id := pushLocked(name, *buffer)
+	scopeBuffers.Put(buffer)
+	return id
+}
+
+// PushPlainScope is a faster PushScope for a scope that has nothing but a parent, as most do.
+func PushPlainScope(name string, parent *trace.SpanContext, res *resource.Resource) Scope {
+	if !On() || parent.TraceState().Len() > 0 {
+		return PushScope(name, &activity.Scope{Parent: *parent}, res)
 	}
+	var buffer [64]byte
+	return pushLocked(name, stream.AppendPlainScope(buffer[:0], parent, resourceIndex(res)))
+}
+
+func pushLocked(name string, scope []byte) Scope {
+	runtime.LockOSThread()
+	id := pushScope(name, scope)
 	if id == 0 {
 		runtime.UnlockOSThread()
 	}

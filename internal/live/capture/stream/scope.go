@@ -39,11 +39,11 @@ const (
 // AppendScope appends the bytes by which the core carries a scope. In place of its
 // Resource they have a number.
 func AppendScope(b []byte, scope *activity.Scope, resource uint32) []byte {
+	if len(scope.Members) == 0 && len(scope.Labels) == 0 {
+		return AppendPlainScope(b, &scope.Parent, resource)
+	}
 	start := len(b)
 	b = binary.LittleEndian.AppendUint64(b, uint64(resource))
-	if len(scope.Members) == 0 && len(scope.Labels) == 0 {
-		return appendContext(b, &scope.Parent, 0)
-	}
 	b = appendExtras(appendContext(b, &scope.Parent, hasExtras), rangename.Clip(scope.BatchID, rangename.MaxValueBytes), scope.Labels)
 	leftOutAt := len(b)
 	b = append(b, 0, 0, 0, 0)
@@ -63,6 +63,11 @@ func AppendScope(b []byte, scope *activity.Scope, resource uint32) []byte {
 	binary.LittleEndian.PutUint32(b[start+4:], uint32(count))
 	binary.LittleEndian.PutUint32(b[leftOutAt:], uint32(leftOut.Count))
 	return b
+}
+
+// AppendPlainScope is AppendScope for a scope that has nothing but a parent.
+func AppendPlainScope(b []byte, parent *trace.SpanContext, resource uint32) []byte {
+	return appendContext(binary.LittleEndian.AppendUint64(b, uint64(resource)), parent, 0)
 }
 
 func appendMember(b []byte, m *activity.Member) []byte {
