@@ -175,7 +175,7 @@ func (e *Exporter) enqueue(s *spanmap.Span) anomaly.Reason {
 		}
 		switch {
 		case e.queue.hasRoom(size):
-			if e.queue.grow(p, span) {
+			if isFirst := e.queue.grow(p, span); isFirst || e.mayStartDelivery() && e.isWorthSending() {
 				signal(e.wake)
 			}
 			return ""

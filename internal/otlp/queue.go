@@ -110,8 +110,8 @@ func (q *queue) hasRoom(spanBytes int) bool {
 	return q.bytes+max(spanBytes, blockBytes) <= q.capacity
 }
 
-// grow adds a span in a new block, and reports whether the dispatcher should look.
-func (q *queue) grow(p priority, span *part) bool {
+// grow adds a span in a new block, and reports whether no other block waits.
+func (q *queue) grow(p priority, span *part) (isFirst bool) {
 	var b *block
 	if len(span.data) <= blockBytes {
 		b = blockPool.Get().(*block)
@@ -122,13 +122,11 @@ func (q *queue) grow(p priority, span *part) bool {
 	b.number, b.created = q.newest, time.Now()
 	b.add(span)
 	q.waiting[p] = append(q.waiting[p], b)
-	wasEmpty := q.waitingBytes == 0
+	isFirst = q.waitingBytes == 0
 	q.bytes += cap(b.data)
 	q.waitingBytes += cap(b.data)
-	return wasEmpty || q.fillsRequest()
+	return isFirst
 }
-
-func (q *queue) fillsRequest() bool { return q.waitingBytes > q.takeBytes }
 
 // evictBelow frees the newest block of the lowest priority below p, and returns how many
 // spans it had, or 0 if there is none. New spans of that priority are refused too, so an

@@ -56,11 +56,17 @@ func (e *Exporter) mayStartDelivery() bool {
 	return e.queue.oldest() != nil && e.deliveries < e.maxDeliveries && e.retrying == 0
 }
 
+// isWorthSending reports whether enough spans wait. Full requests leave in bursts, since each
+// time that sending begins wakes several threads, which costs more than a request does.
+func (e *Exporter) isWorthSending() bool {
+	return e.queue.waitingBytes > e.queue.takeBytes && (e.deliveries > 0 || e.queue.waitingBytes > e.maxDeliveries*e.queue.takeBytes)
+}
+
 // untilDue returns how long the spans that wait may yet wait for more.
 func (e *Exporter) untilDue() time.Duration {
 	oldest := e.queue.oldest()
 	switch {
-	case e.queue.fillsRequest() || oldest.number <= e.flushTo:
+	case e.isWorthSending() || oldest.number <= e.flushTo:
 		return 0
 	case e.traits.discard != nil:
 		// Nobody reads a file before it is finished, and if the clock has no say, the
