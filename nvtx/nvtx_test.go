@@ -269,7 +269,7 @@ func TestMembersPastTheCutKeepTheirWeight(t *testing.T) {
 		member := contextName("", 1) + ";weight=3;colour=" + strings.Repeat("x", 1000) + " "
 		nvtx.Push("step " + strings.Repeat(member, size) + contextName("", 2) + ";done").Pop()
 		r.Close()
-		members := rangename.Parse(r.Ranges[0].Name).Scope.Members
+		members := rangename.Parse(r.Ranges[0].Name).Members
 		named, rest := len(members)-1, members[len(members)-1]
 		if leftOut := r.Count(anomaly.MembersLeftOut); named < 3000 || named+leftOut != size || rest.SpanContext.IsValid() || rest.Weight != uint64(3*leftOut) {
 			t.Errorf("%d members are named, and %d left out as %+v", named, leftOut, rest)

@@ -58,7 +58,7 @@ type scopeState struct {
 	// These are empty once the scope has finished.
 	tree    *tree
 	marks   markSet
-	content correlate.Interval // of all that will get spans
+	content correlate.Interval // of all that will get spans; complete once the scope has finished
 
 	failed   bool // one of its calls did
 	maxSpans int  // in its tree, if it may have fewer than its trace allows
@@ -165,7 +165,9 @@ func (k *spanSink) parentFor(o *correlate.Owner, caller trace.SpanID) trace.Span
 
 // keep writes an item, or adds it to its scope's tree.
 func (k *spanSink) keep(s *correlate.Scope, state *scopeState, it *item) {
-	state.content.Cover(it.start, it.end)
+	if it.spec == nil { // The summaries cover the operations.
+		state.content.Cover(it.start, it.end)
+	}
 	if state.detail == DetailAll {
 		k.writer.buildItem(&s.Destination, it, it.parent)
 		k.writer.writeWith(state.marks.take(it.id))

@@ -109,37 +109,39 @@ func (set *participantSet) begin(s *Scope) {
 	if s.Began <= set.lossesUntil {
 		set.losses++
 	}
-	s.Members = withoutDone(s.spec.Members)
+	var done []*activity.Member
+	s.Members, done = splitOffDone(s.spec.members)
 	set.join(s)
 	set.describe(s)
 	set.continueSeries(s)
-	for i := range s.spec.Members {
-		if m := &s.spec.Members[i]; m.Done {
-			set.markDone(m.SpanContext)
-		}
+	for _, m := range done {
+		set.markDone(m.SpanContext)
 	}
 	set.lossesSeen = set.losses
 }
 
-func withoutDone(members []activity.Member) []activity.Member {
-	end := len(members)
-	for end > 0 && members[end-1].Done {
-		end--
+func splitOffDone(all []*activity.Member) (members, done []*activity.Member) {
+	first := slices.IndexFunc(all, func(m *activity.Member) bool { return m.Done })
+	if first < 0 {
+		return all, nil
 	}
-	for i := range end {
-		if members[i].Done {
-			return slices.DeleteFunc(slices.Clone(members[:end]), func(m activity.Member) bool { return m.Done })
+	members = slices.Clip(all[:first]) // Those that are done mostly come last, and then nothing is copied.
+	for _, m := range all[first:] {
+		if m.Done {
+			done = append(done, m)
+		} else {
+			members = append(members, m)
 		}
 	}
-	return members[:end]
+	return members, done
 }
 
 // join gives each of a batch's members a share, whose times are not known yet.
 func (set *participantSet) join(s *Scope) {
 	s.Shares, s.SampledMembers = set.newShares(len(s.Members)), 0
 	previous := &set.beforeFirst
-	for i := range s.Members {
-		m, share := &s.Members[i], &s.Shares[i]
+	for i, m := range s.Members {
+		share := &s.Shares[i]
 		share.Member, share.Weight = m, int64(rangename.WeightOf(m))
 		if !m.SpanContext.IsValid() {
 			share.Account = set.untracedAccount.get(set.accounts, s.Account, m)

@@ -20,7 +20,7 @@ func (e *rangeEvent) members() int {
 	if e.opens == nil {
 		return 0
 	}
-	return len(e.opens.spec.Members)
+	return len(e.opens.spec.members)
 }
 
 // add queues an event.
@@ -59,17 +59,17 @@ func (n *nester) parsePush(e *rangeEvent, a *activity.RangeEvent) {
 	switch {
 	case parsed.IsScope:
 		parsed.Scope.Lost = a.Scope != nil && a.Scope.Lost
-		e.opens = n.scopes.create(parsed.Scope)
+		e.opens = n.scopes.create(scopeSpec{parsed.Scope, parsed.Members})
 	case a.Scope != nil:
-		e.opens = n.scopes.create(*a.Scope)
+		e.opens = n.scopes.create(specOf(a.Scope))
 	case parsed.Malformed > 0:
 		// The range is for some unknown request, so the scopes around it must not get its work.
-		e.opens = n.scopes.create(activity.Scope{})
+		e.opens = n.scopes.create(scopeSpec{})
 	}
 	switch {
 	case parsed.Name != "" || e.opens == nil:
 		e.name = n.names.ofRange(parsed.Name, a.Domain)
-	case parsed.IsScope && len(parsed.Scope.Members) == 0 && n.config.NameBareContexts:
+	case parsed.IsScope && len(parsed.Members) == 0 && n.config.NameBareContexts:
 		e.name = scopeName
 	}
 }

@@ -66,7 +66,7 @@ type Identity struct {
 
 	// Members are those that take part in a batch. Some time after it has finished they
 	// become nil, and SampledMembers stays.
-	Members        []activity.Member
+	Members        []*activity.Member
 	SampledMembers int
 
 	// ContinuesSeries means that a batch serves a request of an earlier batch. Batches of
@@ -107,12 +107,28 @@ type Scope struct {
 	// SinkState is for the first sink to use as it likes. Others keep a map by scope.
 	SinkState any
 
-	spec      activity.Scope // as the source gave it
-	holds     int            // open ranges, and operations not yet swept
+	spec      scopeSpec
+	holds     int // open ranges, and operations not yet swept
 	released  bool
 	finished  bool
 	lateScope *Scope
 	topKernel string // once it has finished
+}
+
+// A scopeSpec is a scope as the source gave it. Its members are a list of pointers, in place
+// of Members, since the batches that range names open have nearly all of theirs in common.
+type scopeSpec struct {
+	activity.Scope
+	members []*activity.Member
+}
+
+func specOf(given *activity.Scope) scopeSpec {
+	spec := scopeSpec{*given, make([]*activity.Member, len(given.Members))}
+	for i := range given.Members {
+		spec.members[i] = &given.Members[i]
+	}
+	spec.Members = nil
+	return spec
 }
 
 // IsLate reports whether s takes work that was reported after its origin had finished.
@@ -160,7 +176,7 @@ func (s *Scope) LinkTarget() trace.SpanContext {
 // hasOwner reports whether the source named a request, a batch or a step, or gave labels
 // to which the work can be charged.
 func (s *Scope) hasOwner() bool {
-	return s.spec.Step || s.spec.Parent.IsValid() || len(s.spec.Members) > 0 || len(s.spec.Labels) > 0
+	return s.spec.Step || s.spec.Parent.IsValid() || len(s.spec.members) > 0 || len(s.spec.Labels) > 0
 }
 
 // workArrived returns the time before which the host had nothing of this scope to launch.
@@ -218,7 +234,7 @@ func newScopeSet(config *Config, clock *clock) *scopeSet {
 }
 
 // create allocates scopes a few at a time, so that one costs no allocation of its own.
-func (set *scopeSet) create(spec activity.Scope) *Scope {
+func (set *scopeSet) create(spec scopeSpec) *Scope {
 	s := bounded.Carve(&set.unused, 16)
 	s.spec = spec
 	return s
@@ -235,7 +251,7 @@ func (set *scopeSet) begin(s *Scope, name *Name) {
 	s.Account = set.participants.accounts.ofScope(name, s.spec.Labels)
 
 	switch {
-	case len(s.spec.Members) > 0:
+	case len(s.spec.members) > 0:
 		set.beginBatch(s)
 	case s.spec.Parent.IsValid():
 		s.Kind = Request
@@ -319,13 +335,13 @@ func (set *scopeSet) retire(s *Scope) {
 	for set.recentMembers > MaxRecentMembers {
 		oldest := set.recentBatches[0]
 		set.recentMembers -= oldest.retainedMembers()
-		oldest.Members, oldest.spec.Members = nil, nil
+		oldest.Members, oldest.spec.members = nil, nil
 		set.recentBatches[0], set.recentBatches = nil, set.recentBatches[1:]
 	}
 }
 
 // retainedMembers counts those that were done too. It is never zero, so that batches with none are let go as well.
-func (s *Scope) retainedMembers() int { return max(len(s.Members), len(s.spec.Members), 1) }
+func (s *Scope) retainedMembers() int { return max(len(s.Members), len(s.spec.members), 1) }
 
 // redirectIfFinished moves an owner whose scope has finished to a late scope.
 func (set *scopeSet) redirectIfFinished(o *Owner) {
@@ -344,7 +360,7 @@ func (set *scopeSet) redirectIfFinished(o *Owner) {
 // unowned returns the owner of work that has no other: the current window.
 func (set *scopeSet) unowned() Owner {
 	if set.window == nil {
-		set.window, set.windowEnd = set.create(activity.Scope{}), set.clock.now+windowLength
+		set.window, set.windowEnd = set.create(scopeSpec{}), set.clock.now+windowLength
 		set.begin(set.window, nil)
 	}
 	return set.window.rootOwner(NoMethod)

@@ -35,6 +35,9 @@ const (
 
 // A Sink takes the activity of one connection, on one goroutine.
 //
+// Unlike other sources, the agent reuses the memory of a range's name that names a context,
+// if it has stream.LongName bytes or more. A Sink copies what it keeps of those.
+//
 // A process that connects again gets a new Sink. It must: ranges were popped in
 // the meantime, and a mapper that still held them open would give their requests
 // other requests' work.
@@ -206,7 +209,7 @@ func (s *Server) serve(conn *net.UnixConn) Sink {
 	}
 	process.Link = s.link(conn, process.version)
 	sink := s.Open(process)
-	s.receive(conn, process, &reader.status, sink)
+	s.receive(newStreamReader(conn), process, &reader.status, sink)
 	return sink
 }
 
@@ -221,7 +224,7 @@ const readBytes = 48 << 10
 // receive passes on a process's stream until it ends, and then says whether it was complete.
 func (s *Server) receive(r io.Reader, process Process, status *statusPage, sink Sink) {
 	var (
-		decoder stream.Decoder
+		decoder = stream.Decoder{LendsNames: true}
 		batch   activity.Batch
 		buffer  = make([]byte, 0, 2*readBytes)
 		checked bool
@@ -235,9 +238,6 @@ func (s *Server) receive(r io.Reader, process Process, status *statusPage, sink 
 		buffer = buffer[:len(buffer)+n]
 		batch.Reset()
 		used, err := decoder.Decode(buffer, &batch)
-		if used > 0 {
-			buffer = buffer[:copy(buffer, buffer[used:])]
-		}
 		if err != nil {
 			s.warnf("disconnected %v: %v", process, err)
 			batch.Losses = append(batch.Losses, loss(anomaly.BadStream, 1))
@@ -252,6 +252,9 @@ func (s *Server) receive(r io.Reader, process Process, status *statusPage, sink 
 		process.Link.paused.Store(decoder.Paused())
 		if used > 0 || len(batch.Losses) > 0 {
 			sink.Add(&batch)
+		}
+		if used > 0 {
+			buffer = buffer[:copy(buffer, buffer[used:])]
 		}
 		if hello, ok := decoder.Hello(); ok && !checked {
 			checked = true

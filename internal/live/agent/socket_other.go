@@ -4,6 +4,7 @@ package agent
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"net"
 )
@@ -14,6 +15,8 @@ func Listen(string, fs.FileMode) (*net.UnixListener, error) { return nil, errors
 func hasHungUp(*net.UnixConn) bool { return false }
 
 func (r *greetingReader) Read(p []byte) (int, error) { return r.conn.Read(p) }
+
+func newStreamReader(conn *net.UnixConn) io.Reader { return conn }
 
 func peerUID(*net.UnixConn) (int, error) { return 0, errors.ErrUnsupported }
 

@@ -11,6 +11,7 @@
 #include "repeats.h"
 
 enum { MAX_RECORD = 1024 }; // what is read of any record lies well within this
+enum { CACHE_LINE = 64, PREFETCHED = 2048 };
 
 struct writer {
 	const uint8_t *buffer;
@@ -107,9 +108,11 @@ static void copy_record(struct writer *w, const uint8_t *record, size_t length) 
 		return;
 	}
 	struct og_block *block = w->block;
-	size_t repeated = og_put_repeat(&w->repeats, block->data + block->used, w->buffer, record, length);
-	block->used += repeated;
-	if (repeated) return;
+	if (kind == OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == OG_CUPTI_ACTIVITY_KIND_KERNEL) {
+		size_t repeated = og_put_repeat(&w->repeats, block->data + block->used, w->buffer, record, length);
+		block->used += repeated;
+		if (repeated) return;
+	}
 
 	uint64_t key = key_of(kind, record, length);
 	unsigned slot = key ? slot_of(w, key) : OG_NO_NAME;
@@ -140,6 +143,7 @@ void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 	w.earliest = w.latest = 0;
 	// Sizes differ between versions, so a record is as long as the step to the next.
 	void *next = NULL;
+	const uint8_t *fetched = buffer;
 	int status = og_api.cuptiActivityGetNextRecord(buffer, valid, &next);
 	while (!status) {
 		uint8_t *record = next;
@@ -149,7 +153,7 @@ void og_records_copy(uint8_t *buffer, size_t valid, int64_t handed_out) {
 			status = -1;
 			break;
 		}
-		__builtin_prefetch(end + MAX_RECORD); // The launching thread wrote it, on another core.
+		for (; fetched < end + PREFETCHED; fetched += CACHE_LINE) __builtin_prefetch(fetched); // Another core wrote them.
 		if (!is_muted(record, status ? NULL : next)) copy_record(&w, record, (size_t)(end - record));
 	}
 	if (status != OG_CUPTI_ERROR_MAX_LIMIT_REACHED) og_count(OG_LOSS_UNREADABLE_BUFFER, 1);

@@ -26,8 +26,7 @@ static size_t hash_of(const uint8_t *record) {
 }
 
 size_t og_put_repeat(struct og_repeats *repeats, uint8_t *to, const uint8_t *buffer, const uint8_t *record, size_t length) {
-	uint32_t kind = og_u32_at(record, 0);
-	if ((kind != OG_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && kind != OG_CUPTI_ACTIVITY_KIND_KERNEL) || length < KERNEL_SIZE) return 0;
+	if (length < KERNEL_SIZE) return 0;
 	struct og_whole_kernel *whole = &repeats->slots[hash_of(record) % OG_LENGTH(repeats->slots)];
 	uint32_t distance = repeats->count - whole->ordinal + 1;
 	uint64_t start = og_u64_at(record, OG_OFFSET_KERNEL_START), duration = og_u64_at(record, OG_OFFSET_KERNEL_END) - start;
@@ -35,9 +34,11 @@ size_t og_put_repeat(struct og_repeats *repeats, uint8_t *to, const uint8_t *buf
 		*whole = (struct og_whole_kernel){++repeats->count, (uint32_t)(record - buffer)};
 		return 0;
 	}
-	struct og_repeat_frame frame = {
-		og_header(OG_FRAME_REPEAT, distance, sizeof frame), (int64_t)start, (uint32_t)duration, og_u32_at(record, OG_OFFSET_KERNEL_CORRELATION_ID),
-	};
-	memcpy(to, &frame, sizeof frame);
-	return sizeof frame;
+	// It is built in place, since copying fields that have only just been written stalls the processor.
+	struct og_repeat_frame *frame = (struct og_repeat_frame *)to;
+	frame->header = og_header(OG_FRAME_REPEAT, distance, sizeof *frame);
+	frame->start = (int64_t)start;
+	frame->duration = (uint32_t)duration;
+	frame->correlation = og_u32_at(record, OG_OFFSET_KERNEL_CORRELATION_ID);
+	return sizeof *frame;
 }

@@ -16,7 +16,7 @@ struct og_repeats {
 	} slots[4 * OG_MAX_REPEAT_DISTANCE];
 };
 
-// Writes a repeat frame for a record in a buffer, and returns its size. If that is 0,
+// Writes a repeat frame for a kernel's record in a buffer, and returns its size. If that is 0,
 // nothing was written, and the caller must write the record whole.
 size_t og_put_repeat(struct og_repeats *repeats, uint8_t *to, const uint8_t *buffer, const uint8_t *record, size_t length);
 

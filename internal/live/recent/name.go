@@ -3,11 +3,13 @@ package recent
 import (
 	"strings"
 	"unsafe"
+
+	"github.com/otelgpu/go-otelgpu/internal/live/capture/stream"
 )
 
 const (
 	// A shorter name is kept as it is.
-	minSplitName = 1 << 10
+	minSplitName = stream.LongName
 
 	// A word is looked for this far ahead in the base, which skips some requests that have ended.
 	searchBytes = 2 << 10
@@ -18,6 +20,7 @@ const (
 type nameSplitter struct{ base string }
 
 // split returns pieces that join up to name, and the bytes that they add to what is kept.
+// They share no memory with name, which the agent only lends.
 func (s *nameSplitter) split(name string) (pieces []string, size int) {
 	for rest, base := name, s.base; rest != ""; {
 		word := rest
@@ -33,8 +36,8 @@ func (s *nameSplitter) split(name string) (pieces []string, size int) {
 		}
 		pieces, rest, size = append(pieces, piece), rest[len(piece):], size+int(unsafe.Sizeof(piece))
 		if size > len(name)/8 {
-			s.base = name
-			return []string{name}, len(name)
+			s.base = strings.Clone(name)
+			return []string{s.base}, len(name)
 		}
 	}
 	return pieces, size

@@ -18,11 +18,15 @@ const (
 	maxRemembered, maxRememberedBytes = 1 << 12, 2 << 10
 )
 
-// Parsed is what a range's name says. Its Scope shares no memory with the name, which may be huge.
+// Parsed is what a range's name says. If the name mentions a context, no part of this shares
+// memory with it, since it may be huge.
 type Parsed struct {
 	Name    string // to show; malformed contexts stay in it
 	IsScope bool
-	Scope   activity.Scope
+	Scope   activity.Scope // without its Members
+
+	// Members never change, and batches share those that they name with the same word.
+	Members []*activity.Member
 
 	MentionsContext bool // "traceparent=" is somewhere in the name
 	Malformed       int  // contexts
@@ -32,19 +36,23 @@ type Parsed struct {
 // A Parser reads names. It remembers the members of the latest batch and the parameters that
 // it has seen, since a request repeats them in every batch. The zero Parser is ready.
 type Parser struct {
-	remembered map[string]*parameters
+	remembered    map[string]*parameters
+	latest, spare []*namedMember
+}
 
-	// The latest batch's members, and for each the word that it was read from.
-	members           []activity.Member
-	words, spareWords []string
+// A namedMember is a member with the word that it was read from.
+type namedMember struct {
+	word       string
+	makesBatch bool // even if the name has no other
+	activity.Member
 }
 
 // repeated returns the index of a member of the latest batch whose word begins text, or -1.
 // A server lists its requests in much the same order each time, so only a few are tried.
 func (p *Parser) repeated(text string, from int) int {
 	const tried = 8
-	for i := from; i < min(from+tried, len(p.words)); i++ {
-		if word := p.words[i]; len(text) > len(word) && text[len(word)] == ' ' && text[:len(word)] == word && word[len(word)-1] != ',' {
+	for i := from; i < min(from+tried, len(p.latest)); i++ {
+		if word := p.latest[i].word; len(text) > len(word) && text[len(word)] == ' ' && text[:len(word)] == word && word[len(word)-1] != ',' {
 			return i
 		}
 	}
@@ -74,20 +82,18 @@ func (p *Parser) Parse(name string) Parsed {
 		leftOut LeftOut
 		isBatch bool
 		scope   = &result.Scope
-		words   = p.spareWords[:0]
+		named   = p.spare[:0]
 		next    int // in the latest batch
 	)
-	scope.Members = make([]activity.Member, 0, min(strings.Count(name, contextPrefix), MaxMembers))
-	for rest := withPlainSpaces(name); rest != ""; {
-		if i := p.repeated(rest, next); i >= 0 && len(scope.Members) < MaxMembers {
-			length := len(p.words[i])
-			scope.Members, words = append(scope.Members, p.members[i]), append(words, rest[:length])
-			isBatch = isBatch || makesBatch(&p.members[i], p.words[i])
-			rest, next = rest[length+1:], i+1
+	for rest := name; rest != ""; {
+		if i := p.repeated(rest, next); i >= 0 && len(named) < MaxMembers {
+			m := p.latest[i]
+			named, isBatch = append(named, m), isBatch || m.makesBatch
+			rest, next = rest[len(m.word)+1:], i+1
 			continue
 		}
 		var word string
-		word, rest, _ = strings.Cut(rest, " ")
+		word, rest = cutWord(rest)
 		// PyTorch's emit_nvtx appends ", op_id = 7" to the name that it is given.
 		text, hasComma := strings.CutSuffix(word, ",")
 		switch {
@@ -98,9 +104,9 @@ func (p *Parser) Parse(name string) Parsed {
 				shown = append(beginWord(shown), text...)
 				break
 			}
-			isBatch = isBatch || makesBatch(&m, text)
-			if len(scope.Members) < MaxMembers {
-				scope.Members, words = append(scope.Members, m), append(words, text)
+			makesBatch := m.Phase != "" || m.Done || !m.SpanContext.IsValid() && text != Nobody
+			if isBatch = isBatch || makesBatch; len(named) < MaxMembers {
+				named = append(named, &namedMember{strings.Clone(text), makesBatch, m})
 			} else {
 				leftOut.Add(&m)
 			}
@@ -115,32 +121,41 @@ func (p *Parser) Parse(name string) Parsed {
 			shown = append(shown, ',')
 		}
 	}
-	if len(scope.Members) == 0 {
-		return Parsed{Name: name, MentionsContext: true, Malformed: result.Malformed}
+	switch {
+	case len(named) == 0:
+		return Parsed{Name: strings.Clone(name), MentionsContext: true, Malformed: result.Malformed}
+	case len(named) == 1 && !isBatch:
+		scope.Parent, scope.Labels = named[0].SpanContext, append(scope.Labels, named[0].Labels...)
+	default:
+		result.Members = listMembers(named, leftOut.Members)
 	}
-	if len(words) > 1 {
-		p.members, p.words, words = scope.Members, words, p.words
+	if len(named) > 1 {
+		p.latest, named = named, p.latest
 	}
-	p.spareWords = bounded.Emptied(words)
-	scope.Members = append(scope.Members, leftOut.Members...)
-	if only := &scope.Members[0]; len(scope.Members) == 1 && !isBatch {
-		scope.Parent, scope.Labels, scope.Members = only.SpanContext, append(scope.Labels, only.Labels...), nil
-	}
+	p.spare = bounded.Emptied(named)
 	result.Name, result.IsScope, result.LeftOut = string(shown), true, leftOut.Count
 	return result
 }
 
-// makesBatch reports whether a member's word makes a batch of a name that has no other.
-func makesBatch(m *activity.Member, word string) bool {
-	return m.Phase != "" || m.Done || !m.SpanContext.IsValid() && word != Nobody
+func listMembers(named []*namedMember, leftOut []activity.Member) []*activity.Member {
+	members := make([]*activity.Member, len(named), len(named)+len(leftOut))
+	for i, m := range named {
+		members[i] = &m.Member
+	}
+	for i := range leftOut {
+		members = append(members, &leftOut[i])
+	}
+	return members
 }
 
-// withPlainSpaces replaces all of ASCII's white space by spaces.
-func withPlainSpaces(name string) string {
-	for _, space := range [...]string{"\t", "\n", "\v", "\f", "\r"} {
-		name = strings.ReplaceAll(name, space, " ")
+// cutWord cuts text at the first of ASCII's white space.
+func cutWord(text string) (word, rest string) {
+	for i := range len(text) {
+		if c := text[i]; c <= ' ' && (c == ' ' || '\t' <= c && c <= '\r') {
+			return text[:i], text[i+1:]
+		}
 	}
-	return name
+	return text, ""
 }
 
 func (p *Parser) parseMember(text string, m *activity.Member) (ok bool) {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
@@ -30,12 +31,12 @@ func describeContext(sc trace.SpanContext) string {
 func describe(p Parsed) string {
 	text := fmt.Sprintf("%q", p.Name)
 	switch {
-	case len(p.Scope.Members) > 0:
+	case len(p.Members) > 0:
 		text += fmt.Sprintf(" batch %q %v", p.Scope.BatchID, p.Scope.Labels)
 	case p.IsScope:
 		text += fmt.Sprintf(" under %s %v", describeContext(p.Scope.Parent), p.Scope.Labels)
 	}
-	for _, m := range p.Scope.Members {
+	for _, m := range p.Members {
 		text += fmt.Sprintf(" (%s %d %q %v %t)", describeContext(m.SpanContext), m.Weight, m.Phase, m.Labels, m.Done)
 	}
 	return text + strings.Repeat(" malformed", p.Malformed)
@@ -100,8 +101,8 @@ func TestWhatAParserRemembersChangesNothing(t *testing.T) {
 func TestMembersPastTheLimitKeepTheirWeight(t *testing.T) {
 	name := strings.Repeat(word+";weight=2;phase=decode ", MaxMembers+100) + word + ";weight=500;phase=prefill " + word + ";done"
 	got := Parse(name)
-	want := []activity.Member{{Weight: 200, Phase: "decode"}, {Weight: 500, Phase: "prefill"}}
-	if rest := got.Scope.Members[MaxMembers:]; got.LeftOut != 101 || !reflect.DeepEqual(rest, want) {
+	want := []*activity.Member{{Weight: 200, Phase: "decode"}, {Weight: 500, Phase: "prefill"}}
+	if rest := got.Members[MaxMembers:]; got.LeftOut != 101 || !reflect.DeepEqual(rest, want) {
 		t.Errorf("%d were left out, as %+v", got.LeftOut, rest)
 	}
 }
@@ -111,7 +112,7 @@ func TestValuesCannotAddWords(t *testing.T) {
 	labels := []activity.Label{{Key: hostile, Value: hostile}}
 	name := FormatScope("step", &activity.Scope{BatchID: hostile, Labels: labels, Members: []activity.Member{{Phase: hostile, Labels: labels}}})
 	got := Parse(name)
-	if m := got.Scope.Members; got.Name != "step" || len(m) != 1 || m[0].Done || m[0].Weight != 0 ||
+	if m := got.Members; got.Name != "step" || len(m) != 1 || m[0].Done || m[0].Weight != 0 ||
 		m[0].Labels[0].Value != hostile[:MaxValueBytes+1] || len(name) > 2000 {
 		t.Errorf("%q gives %s", name, describe(got))
 	}
@@ -127,6 +128,28 @@ func TestFormatKeepsMembersWithNoTrace(t *testing.T) {
 	}
 }
 
+func TestNothingParsedSharesMemoryWithTheName(t *testing.T) {
+	var parser Parser
+	for name, want := range names {
+		if !strings.Contains(name, contextPrefix) {
+			continue
+		}
+		buffer := []byte(name)
+		got := parser.Parse(unsafe.String(&buffer[0], len(buffer)))
+		clear(buffer)
+		if describe(got) != want || describe(parser.Parse(name)) != want {
+			t.Errorf("once its memory was reused, %q gave %s", name, describe(got))
+		}
+	}
+}
+
+func wholeScope(p Parsed) *activity.Scope {
+	for _, m := range p.Members {
+		p.Scope.Members = append(p.Scope.Members, *m)
+	}
+	return &p.Scope
+}
+
 func FuzzFormatUndoesParse(f *testing.F) {
 	for name := range names {
 		f.Add(name)
@@ -137,9 +160,9 @@ func FuzzFormatUndoesParse(f *testing.F) {
 			return
 		}
 		// Formatting leaves out what has no effect, so only its own output must come back the same.
-		formatted := FormatScope("step", &first.Scope)
+		formatted := FormatScope("step", wholeScope(first))
 		second := Parse(formatted)
-		if again := FormatScope(second.Name, &second.Scope); again != formatted || len(second.Scope.Members) != len(first.Scope.Members) {
+		if again := FormatScope(second.Name, wholeScope(second)); again != formatted || len(second.Members) != len(first.Members) {
 			t.Errorf("%q came back as %q", formatted, again)
 		}
 	})

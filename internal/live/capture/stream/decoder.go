@@ -20,6 +20,9 @@ var (
 	ErrVersion   = errors.New("the capture stream comes from another version of otelgpu")
 )
 
+// LongName is the length from which a Decoder may lend a name.
+const LongName = 1 << 10
+
 // A Hello says whose stream it is.
 type Hello struct {
 	PID    uint32
@@ -34,6 +37,10 @@ type Decoder struct {
 	// Resource finds the resource of a scope that Go code in this process
 	// opened. It may be nil.
 	Resource func(index uint32) *resource.Resource
+
+	// LendsNames spares the garbage collector the names of batches. A range's name of
+	// LongName bytes or more that names a context then lies in the data that Decode was given.
+	LendsNames bool
 
 	hello            Hello
 	greeted          bool

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"unsafe"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -91,7 +92,11 @@ func (d *Decoder) openRange(kind activity.RangeKind, body []byte, b *activity.Ba
 			// That version cuts a batch's name here, and does not say what the rest weighed.
 			name, event.Scope = name[:bytes.LastIndexByte(name, ' ')+1], d.scope(nil)
 		}
-		event.Name = string(name) // it will not come again
+		if d.LendsNames && len(name) >= LongName {
+			event.Name = unsafe.String(&name[0], len(name))
+		} else {
+			event.Name = string(name) // it will not come again
+		}
 	} else {
 		event.Name = d.strings.get(name)
 	}
