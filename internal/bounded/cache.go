@@ -32,6 +32,9 @@ func (c *Cache[K, V]) Put(key K, v *V) {
 	c.young[key] = v
 }
 
+// Len returns how many entries there are, or up to twice that.
+func (c *Cache[K, V]) Len() int { return len(c.young) + len(c.old) }
+
 // Age forgets what has not been used since the last call.
 func (c *Cache[K, V]) Age() {
 	clear(c.old)

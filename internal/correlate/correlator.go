@@ -259,7 +259,7 @@ func (c *Correlator) step(until int64) {
 	c.sweeper.sweep(min(until-skew, firstUnplaced))
 	c.finishScopes()
 	c.sweeper.forgetOldTurns()
-	c.joiner.recent.expire(c.clock.now)
+	c.joiner.recent.expire(c.clock)
 	if until-c.trimmed >= trimPeriod {
 		c.trimmed = until
 		c.joiner.trim()

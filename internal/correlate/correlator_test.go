@@ -115,6 +115,50 @@ func TestLaunchesAndThreadsAreForgotten(t *testing.T) {
 	}
 }
 
+// A server's steps must not pile up for minutes, and yet a slow graph's last node must find its owner.
+func TestFinishedStepsAreRememberedForLongOnlyIfFewOrForced(t *testing.T) {
+	for name, c := range map[string]struct {
+		stepsPerSecond, seconds int64
+		stuck, wantsOwner       bool
+	}{
+		"few":          {stepsPerSecond: 5, seconds: 80, wantsOwner: true},
+		"many":         {stepsPerSecond: 100, seconds: 80},
+		"many, lately": {stepsPerSecond: 100, seconds: 14, wantsOwner: true},
+		"many, forced": {stepsPerSecond: 100, seconds: 80, stuck: true, wantsOwner: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var records transcript
+			correlator, steps := newCorrelator(&records), c.stepsPerSecond*c.seconds
+			var now int64
+			for n := int64(1); n <= steps; n++ {
+				now = second + n*second/c.stepsPerSecond
+				b := activity.Batch{
+					Now: now + 9, Watermark: now + 9,
+					Ranges: []activity.RangeEvent{{Time: now, Thread: 1, ID: uint64(n), Scope: request(1)}, {Kind: activity.Pop, Time: now + 3, Thread: 1, ID: uint64(n)}},
+					Calls:  []activity.Call{{Name: "cudaGraphLaunch", Start: now + 1, End: now + 2, Thread: 1, Correlation: uint64(n)}},
+					Ops:    []activity.Op{{Name: "first", Start: now + 4, End: now + 5, Correlation: uint64(n)}},
+				}
+				if c.stuck {
+					b.Watermark = 1
+				}
+				correlator.Add(&b)
+			}
+			if held := len(correlator.joiner.recent.byID) + correlator.nester.claimable.Len(); !c.wantsOwner && held > 60*int(c.stepsPerSecond) {
+				t.Errorf("%d launches and scopes are remembered", held)
+			}
+			records = nil
+			correlator.Add(&activity.Batch{
+				Ops:    []activity.Op{{Name: "node", Start: now, End: now + 1, Correlation: 1}, {Name: "claimed", Start: now, End: now + 1, Correlation: 1 << 30}},
+				Claims: []activity.Claim{{Correlation: 1 << 30, Range: 1}},
+			})
+			correlator.Close()
+			if owned := slices.Contains(records, "scope 1 with 2 ops, late=true"); owned != c.wantsOwner {
+				t.Errorf("the first step's late work has an owner: %v", owned)
+			}
+		})
+	}
+}
+
 func TestRangesThatNeverEndAreBounded(t *testing.T) {
 	for name, c := range map[string]struct {
 		kind           activity.RangeKind

@@ -194,12 +194,12 @@ func (n *nester) trim() {
 			th.history = slices.Clone(th.history[stale:])
 			n.historySize -= stale
 		}
-		if len(th.stack) == 0 && th.lastEvent < n.clock.now-2*MaxWait {
+		if len(th.stack) == 0 && th.lastEvent < n.clock.now-longMemory {
 			n.historySize -= len(th.history)
 			delete(n.threads, id)
 		}
 	}
-	if n.clock.now-n.claimableAged > 2*MaxWait {
+	if n.clock.now-n.claimableAged > n.clock.memoryFor(n.claimable.Len()) {
 		n.claimableAged = n.clock.now
 		n.claimable.Age()
 	}

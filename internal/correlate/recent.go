@@ -1,12 +1,32 @@
 package correlate
 
-const maxRecentLaunches = 1 << 15
+import "time"
+
+const (
+	maxRecentLaunches = 1 << 15
+
+	// What may get late work is remembered for longMemory. While the watermark keeps its
+	// promise, little should come. So a busy process, which has more than manyRemembered
+	// graph launches or scopes, forgets them after shortMemory. That outlasts a segment, and
+	// so a scope that is still open is never forgotten.
+	longMemory, shortMemory = 2 * MaxWait, segmentLength + int64(5*time.Second)
+	manyRemembered          = 1 << 10
+)
+
+// memoryFor returns for how long things are remembered when there are so many.
+func (c *clock) memoryFor(count int) int64 {
+	if count > manyRemembered && c.live && !c.forced() {
+		return shortMemory
+	}
+	return longMemory
+}
 
 // recentLaunches remembers the launches that have been placed and may yet get more
-// work, so that such work finds the same owner. Every id in byID is also in order.
+// work, so that such work finds the same owner. Every id in byID is also in one of the lists.
 type recentLaunches struct {
 	byID      map[uint64]recentLaunch
-	order     []recentID // oldest first
+	awaited   []recentID // those that had no operation when they were placed, oldest first
+	graphs    []recentID // and those that had
 	highestID uint64     // no id in byID is higher, which spares new ids a lookup
 }
 
@@ -36,20 +56,31 @@ func (r *recentLaunches) remember(l *launch, placed *placement, mayGetMore bool,
 			r.byID = map[uint64]recentLaunch{}
 		}
 		past.since, r.highestID = now, max(r.highestID, l.id)
-		r.order = append(r.order, recentID{l.id, now})
+		if l.hasOp() {
+			r.graphs = append(r.graphs, recentID{l.id, now})
+		} else {
+			r.awaited = append(r.awaited, recentID{l.id, now})
+		}
 	}
 	r.byID[l.id] = recentLaunch{l.call, l.claim, *placed, past.since}
 }
 
-func (r *recentLaunches) expire(now int64) {
-	for len(r.order) > maxRecentLaunches || len(r.order) > 0 && now-r.order[0].since > 2*MaxWait {
-		// If the times differ, a later launch has reused the id, and stays.
-		if oldest := r.order[0]; r.byID[oldest.id].since == oldest.since {
-			delete(r.byID, oldest.id)
-		}
-		r.order = r.order[1:]
+func (r *recentLaunches) expire(clock *clock) {
+	for len(r.awaited) > maxRecentLaunches || len(r.awaited) > 0 && clock.now-r.awaited[0].since > longMemory {
+		r.awaited = r.forgetFirst(r.awaited)
 	}
-	if len(r.order) == 0 {
+	for len(r.graphs) > maxRecentLaunches || len(r.graphs) > 0 && clock.now-r.graphs[0].since > clock.memoryFor(len(r.graphs)) {
+		r.graphs = r.forgetFirst(r.graphs)
+	}
+	if len(r.byID) == 0 {
 		r.highestID = 0
 	}
+}
+
+func (r *recentLaunches) forgetFirst(list []recentID) (rest []recentID) {
+	// If the times differ, a later launch has reused the id, and stays.
+	if oldest := list[0]; r.byID[oldest.id].since == oldest.since {
+		delete(r.byID, oldest.id)
+	}
+	return list[1:]
 }

@@ -30,8 +30,9 @@ const (
 	stepsPerRequest = 500
 	usualMembers    = 256
 
-	// The first requests must end, and the snapshot ring fill, before the cost is steady.
-	warmUpSteps, measuredSteps = 600, 2000
+	// The first requests must end, and the snapshot ring fill, before the CPU time is steady.
+	// Memory grows until the first steps are forgotten, which takes 40 seconds.
+	warmUpSteps, measuredSteps = 600, 4400
 
 	membersVariable = "BENCH_MEMBERS"
 )
