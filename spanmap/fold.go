@@ -53,7 +53,7 @@ type choice struct {
 // the tree's minimum. It is a pure function: it does not change t, and the same tree and
 // budget always give the same result. That is valid until t changes, or the next call.
 func (f *folder) fold(t *tree, budget int) *foldResult {
-	f.result = foldResult{spans: bounded.Emptied(f.result.spans)}
+	f.result, f.others = foldResult{spans: bounded.Emptied(f.result.spans)}, f.others[:0]
 	if !t.merged && t.itemsCost <= budget {
 		for i := range t.items {
 			f.showItem(&t.items[i], t.items[i].parent)
@@ -63,7 +63,9 @@ func (f *folder) fold(t *tree, budget int) *foldResult {
 	}
 	f.result.folded, f.result.cost = true, t.minimumSpans()*spanCost
 	if budget-f.result.cost < spanCost {
-		f.showTotals(&t.totals, &t.names, trace.SpanID{})
+		f.others = append(f.others, [correlate.OpKinds]group{})
+		t.addTotalsTo(&f.others[0])
+		f.showTotals(&f.others[0], &t.names, trace.SpanID{})
 		return &f.result
 	}
 	f.work.reset(t.limit)
@@ -147,7 +149,6 @@ func (f *folder) chooseNodes(budget int) (cost int) {
 // range one span for each kind of operation that is hidden there.
 func (f *folder) showChosen() {
 	t := &f.work
-	f.others = f.others[:0]
 	for i := rootNode + 1; i < len(t.nodes); i++ {
 		n, c := &t.nodes[i], &f.choices[i]
 		c.nearestShown = f.choices[n.parent].nearestShown

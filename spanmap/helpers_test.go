@@ -35,8 +35,12 @@ func withSink(sink correlate.Sink) Option { return mapperhook.WithSink(sink).(Op
 // A scopeSpy notes the scope of the latest operation.
 type scopeSpy struct{ latest *correlate.Scope }
 
-func (s *scopeSpy) Launch(l *correlate.Launch)                   { s.latest = l.Owner.Scope }
-func (*scopeSpy) Call(*correlate.Call)                           {}
+func (s *scopeSpy) Launch(l *correlate.Launch) {
+	if len(l.Ops) > 0 {
+		s.latest = l.Owner.Scope
+	}
+}
+
 func (*scopeSpy) Range(*correlate.Range)                         {}
 func (*scopeSpy) Mark(*correlate.Mark)                           {}
 func (*scopeSpy) Allocation(*correlate.Allocation)               {}

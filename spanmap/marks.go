@@ -55,7 +55,7 @@ func (m *markSet) takeAll() []Event {
 
 func (k *spanSink) Mark(m *correlate.Mark) {
 	switch {
-	case !k.keepsDetail(m.Owner):
+	case k.detailedState(m.Owner.Scope) == nil:
 	case !k.hasRoomForMark(m.Owner):
 		k.anomalies.Add(anomaly.MarkLimit, 1)
 	default:
@@ -66,7 +66,7 @@ func (k *spanSink) Mark(m *correlate.Mark) {
 // Allocation shows an allocation as a mark, at DetailAll. The summary counts every
 // allocation, so one that finds no room is no loss.
 func (k *spanSink) Allocation(a *correlate.Allocation) {
-	if !a.Late && k.keepsDetail(a.Owner) && k.detailOf(a.Owner.Scope) == DetailAll && k.hasRoomForMark(a.Owner) {
+	if !a.Late && k.detailedState(a.Owner.Scope) != nil && k.detailOf(a.Owner.Scope) == DetailAll && k.hasRoomForMark(a.Owner) {
 		name, attributes := spanattr.Allocation(a.Device, a.Bytes)
 		k.addMark(a.Owner, Event{name, a.Time, attributes})
 	}

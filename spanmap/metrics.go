@@ -31,6 +31,7 @@ type metricSink struct {
 	usageTime, busyTime                                    metric.Float64Counter
 
 	devices     []*deviceMetrics // by device index; nil for one with no work
+	latest      *deviceMetrics
 	quota       seriesQuota
 	usageSeries int
 	untilSample int // launches whose delay is not recorded
@@ -103,6 +104,13 @@ func newMetricSink(provider metric.MeterProvider) *metricSink {
 }
 
 func (m *metricSink) of(device *correlate.Device) *deviceMetrics {
+	if m.latest == nil || m.latest.device != device {
+		m.latest = m.findOrAdd(device)
+	}
+	return m.latest
+}
+
+func (m *metricSink) findOrAdd(device *correlate.Device) *deviceMetrics {
 	for len(m.devices) <= device.Index {
 		m.devices = append(m.devices, nil)
 	}
@@ -129,12 +137,9 @@ func (d *deviceMetrics) refresh() {
 }
 
 func (m *metricSink) Launch(l *correlate.Launch) {
-	var d *deviceMetrics
 	for i := range l.Ops {
 		op := &l.Ops[i]
-		if d == nil || d.device != op.Device {
-			d = m.of(op.Device)
-		}
+		d := m.of(op.Device)
 		d.ops.add(op.Name, op.Duration(), int64(op.Bytes))
 		if l.Call == nil {
 			continue
@@ -162,7 +167,6 @@ func (m *metricSink) Allocation(a *correlate.Allocation) {
 	}
 }
 
-func (*metricSink) Call(*correlate.Call)   {}
 func (*metricSink) Range(*correlate.Range) {}
 func (*metricSink) Mark(*correlate.Mark)   {}
 

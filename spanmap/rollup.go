@@ -112,9 +112,7 @@ func (set *rollupSet) addScope(r *rollup, s *correlate.Scope, t *tree) {
 		r.summaries[i].Merge(summary)
 	}
 	if t != nil {
-		for kind := range r.totals {
-			r.totals[kind].merge(&t.totals[kind])
-		}
+		t.addTotalsTo(&r.totals)
 	}
 }
 

@@ -58,7 +58,7 @@ type scopeState struct {
 	// These are empty once the scope has finished.
 	tree    *tree
 	marks   markSet
-	content correlate.Interval // of all that will get spans; complete once the scope has finished
+	content correlate.Interval // of all that will get spans; its operations count once it has finished
 
 	failed   bool // one of its calls did
 	maxSpans int  // in its tree, if it may have fewer than its trace allows
@@ -99,16 +99,28 @@ func (k *spanSink) originState(s *correlate.Scope) *scopeState {
 
 func (k *spanSink) detailOf(s *correlate.Scope) Detail { return k.stateOf(s).detail }
 
-// keepsDetail reports whether an owner's records get spans.
-func (k *spanSink) keepsDetail(o *correlate.Owner) bool {
-	return o.Scope.Sampled && k.detailOf(o.Scope) != DetailSummary
+// detailedState returns the state of a scope whose records get spans, and otherwise nil.
+func (k *spanSink) detailedState(s *correlate.Scope) *scopeState {
+	if !s.Sampled {
+		return nil
+	}
+	if state := k.stateOf(s); state.detail != DetailSummary {
+		return state
+	}
+	return nil
 }
 
 func (k *spanSink) Launch(l *correlate.Launch) {
-	if !k.keepsDetail(l.Owner) {
+	s := l.Owner.Scope
+	state := k.detailedState(s)
+	if state == nil {
 		return
 	}
-	s, state := l.Owner.Scope, k.stateOf(l.Owner.Scope)
+	for i := range l.NewCalls {
+		if c := &l.NewCalls[i]; state.detail == DetailAll || (c.End-c.Start >= slowCall || isFailure(c.Status)) && !c.CallerID.IsValid() {
+			k.keepCall(c, state)
+		}
+	}
 	var caller trace.SpanID
 	if l.Call != nil && state.detail == DetailAll {
 		caller = l.Call.ID // The call stands between range and operation.
@@ -126,28 +138,23 @@ func (k *spanSink) Launch(l *correlate.Launch) {
 	}
 }
 
-func (k *spanSink) Call(c *correlate.Call) {
-	if !c.Owner.Scope.Sampled {
-		return
-	}
-	state, failed := k.stateOf(c.Owner.Scope), isFailure(c.Status)
-	if state.detail == DetailSummary || state.detail == DetailAuto && (c.End-c.Start < slowCall && !failed || c.CallerID.IsValid()) {
-		return
-	}
+func (k *spanSink) keepCall(c *correlate.Call, state *scopeState) {
 	var it item
 	it.name, it.start, it.end, it.stack = c.Name, c.Start, c.End, c.Owner.Stack
 	it.id, it.parent, it.correlation, it.thread, it.status = c.ID, k.parentFor(c.Owner, c.CallerID), c.Correlation, c.Thread, c.Status
-	if failed {
+	if isFailure(c.Status) {
 		it.name, state.failed = k.failures.of(c), true
 	}
+	state.content.Cover(it.start, it.end)
 	k.keep(c.Owner.Scope, state, &it)
 }
 
 func (k *spanSink) Range(r *correlate.Range) {
-	if k.keepsDetail(r.Owner) {
+	if state := k.detailedState(r.Owner.Scope); state != nil {
 		it := rangeItem(r)
 		it.parent = k.parentFor(r.Owner, trace.SpanID{})
-		k.keep(r.Owner.Scope, k.stateOf(r.Owner.Scope), &it)
+		state.content.Cover(it.start, it.end)
+		k.keep(r.Owner.Scope, state, &it)
 	}
 }
 
@@ -165,9 +172,6 @@ func (k *spanSink) parentFor(o *correlate.Owner, caller trace.SpanID) trace.Span
 
 // keep writes an item, or adds it to its scope's tree.
 func (k *spanSink) keep(s *correlate.Scope, state *scopeState, it *item) {
-	if it.spec == nil { // The summaries cover the operations.
-		state.content.Cover(it.start, it.end)
-	}
 	if state.detail == DetailAll {
 		k.writer.buildItem(&s.Destination, it, it.parent)
 		k.writer.writeWith(state.marks.take(it.id))

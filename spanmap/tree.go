@@ -50,12 +50,12 @@ func (k nodeKey) device() int { return int(k & (1<<deviceBits - 1)) }
 // number. The budget is known only at the end, and may allow every item or nothing but
 // totals. Neither needs nodes, so items are merged only once there are too many to keep.
 //
-// Every operation counts in totals, and in exactly one of items, nodes and longest.
+// Every operation counts in exactly one of items, nodes and longest.
 type tree struct {
 	limit int // in spans; all sizes follow from it
 
-	totals [correlate.OpKinds]group
-	names  [correlate.OpKinds]*correlate.Name // the one that all operations of a kind have, or else that in otherNames
+	// For each kind of operation that it has, this is the name that all have, or else that in otherNames.
+	names [correlate.OpKinds]*correlate.Name
 
 	items     []item // until merged
 	itemsCost int
@@ -91,22 +91,37 @@ func (t *tree) minimumSpans() (count int) {
 	if t == nil {
 		return 0
 	}
-	for kind := range t.totals {
-		if t.totals[kind].count > 0 {
+	for _, name := range t.names {
+		if name != nil {
 			count++
 		}
 	}
 	return count
 }
 
+// addTotalsTo adds up the operations by kind.
+func (t *tree) addTotalsTo(totals *[correlate.OpKinds]group) {
+	for _, items := range [...][]item{t.items, t.longest} {
+		for i := range items {
+			if it := &items[i]; it.spec != nil {
+				totals[it.name.Kind].add(it)
+			}
+		}
+	}
+	for i := rootNode + 1; i < len(t.nodes); i++ {
+		if n := &t.nodes[i]; n.name.Kind.IsOp() {
+			totals[n.name.Kind].merge(&n.group)
+		}
+	}
+}
+
 func (t *tree) add(it *item) {
-	if kind := it.name.Kind; kind.IsOp() {
-		if t.totals[kind].count == 0 && it.cost() == spanCost {
+	if kind := it.name.Kind; kind.IsOp() && t.names[kind] != otherNames[kind] {
+		if t.names[kind] == nil && it.cost() == spanCost {
 			t.names[kind] = it.name
 		} else if t.names[kind] != it.name {
 			t.names[kind] = otherNames[kind]
 		}
-		t.totals[kind].add(it)
 	}
 	if t.merged {
 		t.mergeItem(it)

@@ -105,6 +105,9 @@ type operation struct {
 func (s *sink) Launch(l *correlate.Launch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for i := range l.NewCalls {
+		s.addCall(&l.NewCalls[i])
+	}
 	op := operation{Launch: l, host: l.Host}
 	for i := range l.Ops {
 		op.Operation = &l.Ops[i]
@@ -135,10 +138,7 @@ func (s *sink) addOperation(op *operation) {
 	}
 }
 
-// Call implements [correlate.Sink].
-func (s *sink) Call(call *correlate.Call) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *sink) addCall(call *correlate.Call) {
 	isOutermost := !call.CallerID.IsValid()
 	if isOutermost {
 		s.host.called(call)

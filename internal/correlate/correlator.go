@@ -185,8 +185,9 @@ func (c *Correlator) ingest(b *activity.Batch, now int64) {
 		c.clock.observe(a.Time)
 		c.joiner.addAllocation(a)
 	}
+	arrived = cmp.Or(now, c.clock.latest)
 	for _, claim := range b.Claims {
-		c.joiner.addClaim(claim, cmp.Or(now, c.clock.latest))
+		c.joiner.addClaim(claim, arrived)
 	}
 }
 

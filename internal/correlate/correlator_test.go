@@ -30,12 +30,14 @@ func where(o *Owner) string {
 }
 
 func (t *transcript) Launch(l *Launch) {
+	for _, c := range l.NewCalls {
+		t.add("call %s in %s", c.Name.Text, where(c.Owner))
+	}
 	for _, op := range l.Ops {
 		t.add("op %s in %s", op.Name.Text, where(l.Owner))
 	}
 }
 
-func (t *transcript) Call(c *Call)             { t.add("call %s in %s", c.Name.Text, where(c.Owner)) }
 func (t *transcript) Mark(m *Mark)             { t.add("mark %s in %s", m.Name.Text, where(m.Owner)) }
 func (t *transcript) Allocation(a *Allocation) { t.add("%d bytes in %s", a.Bytes, where(a.Owner)) }
 func (t *transcript) Range(r *Range) {

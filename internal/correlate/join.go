@@ -83,7 +83,6 @@ type joiner struct {
 	extrasPool  bounded.Pool[launchExtras]
 	opPool      bounded.Pool[[]Operation] // A graph's nodes lie side by side, which spares the cache.
 	dueLaunches []timed[launch]
-	lastFound   *launch // The records of a launch mostly come together.
 	unusedLists [][]attribute.KeyValue
 	prefetchSum uint64 // keeps the compiler from removing the reads
 }
@@ -95,17 +94,13 @@ func (j *joiner) backlog() int { return j.queue.waiting + j.waiting }
 // launchFor returns the queued launch with an id. A new one starts with what is
 // remembered of earlier parts with that id.
 func (j *joiner) launchFor(id uint64) *launch {
-	if l := j.lastFound; l != nil && l.id == id && l.findable {
+	if l := j.queue.find(id); l != nil {
 		return l
 	}
-	l := j.queue.find(id)
-	if l == nil {
-		l = j.queue.add(id)
-		if id <= j.recent.highestID {
-			j.restore(l)
-		}
+	l := j.queue.add(id)
+	if id <= j.recent.highestID {
+		j.restore(l)
 	}
-	j.lastFound = l
 	return l
 }
 
@@ -213,7 +208,6 @@ func (j *joiner) addClaim(c activity.Claim, arrived int64) {
 // take returns the launches due before until, in order, and the earliest start among
 // the operations of the others. The caller recycles each, and then compacts the queue.
 func (j *joiner) take(until int64) (due []timed[launch], firstStart int64) {
-	j.lastFound = nil
 	j.dueLaunches, firstStart = j.queue.take(bounded.Emptied(j.dueLaunches), until)
 	sortByTime(j.dueLaunches, func(l *launch) uint64 { return l.id })
 	return j.dueLaunches, firstStart

@@ -36,8 +36,10 @@ type queuedChunk struct {
 type launchQueue struct {
 	chunks     []queuedChunk
 	spare      bounded.Pool[chunk]
-	head, tail uint64 // positions, which only count up; 0 is none
-	waiting    int    // how many between them have not been taken
+	head, tail uint64   // positions, which only count up; 0 is none
+	waiting    int      // how many between them have not been taken
+	found      []launch // the rest of a changed chunk, from the launch that was found last
+	highestID  uint64   // of all that it has had. Most new ids are higher, and need no search
 
 	// Each bucket has the position of its latest launch, which has that of the one
 	// before. A chain ends where it passes the head, so nothing is ever unlinked.
@@ -66,10 +68,21 @@ func (q *launchQueue) bucket(id uint64) *uint64 {
 
 // find returns the waiting launch that goes by an id, or nil. The caller may change it until the next take.
 func (q *launchQueue) find(id uint64) *launch {
+	// A graph's nodes have one id, and other records mostly come in the order of the launches.
+	for i := range min(len(q.found), 2) {
+		if l := &q.found[i]; l.id == id && l.findable && !l.timing.taken() {
+			q.found = q.found[i:]
+			return l
+		}
+	}
+	if id > q.highestID {
+		return nil
+	}
 	for position := *q.bucket(id); position >= q.head; {
-		l, t := q.at(position)
-		if l.id == id && l.findable && !t.taken() {
-			q.chunkAt(position).changed = true
+		c := q.chunkAt(position)
+		l := &c.launches[position%chunkLaunches]
+		if l.id == id && l.findable && !l.timing.taken() {
+			c.changed, q.found = true, c.launches[position%chunkLaunches:]
 			return l
 		}
 		position = l.nextInBucket
@@ -93,6 +106,7 @@ func (q *launchQueue) add(id uint64) *launch {
 	l.id, l.findable, l.timing = id, id != 0, t
 	*t = launchTiming{never, forever}
 	q.link(l, q.tail)
+	q.highestID = max(q.highestID, id)
 	q.tail++
 	q.waiting++
 	return l
@@ -117,6 +131,7 @@ func (q *launchQueue) growBuckets() {
 // the operations of the others. The caller uses them, and then calls compact.
 func (q *launchQueue) take(due []timed[launch], until int64) (_ []timed[launch], firstStart int64) {
 	firstStart = forever
+	q.found = nil
 	before, first := len(due), q.head-q.head%chunkLaunches
 	for i := range q.chunks {
 		c := &q.chunks[i]

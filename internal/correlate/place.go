@@ -3,18 +3,18 @@ package correlate
 import (
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/idle"
 	"github.com/otelgpu/go-otelgpu/internal/schema/anomaly"
 )
 
 // reusedRecords is the memory behind the pointers that sinks get.
 type reusedRecords struct {
-	placed       placement
-	owner        Owner // that of placed, moved to a late scope
-	launch       Launch
-	call, nested Call
-	allocation   Allocation
+	placed     placement
+	owner      Owner // that of placed, moved to a late scope
+	launch     Launch
+	call       [1]Call
+	calls      []Call // of a launch that has several
+	allocation Allocation
 }
 
 // A placement is the result of placing a launch. It is zero until then.
@@ -23,98 +23,107 @@ type placement struct {
 	callID trace.SpanID
 }
 
-// place finds a launch's owner, and gives the sinks its calls, operations and allocations.
+// place finds a launch's owner, and gives it to the sinks.
+// It runs for every kernel, so whatever few launches need is in a function of its own.
 func (c *Correlator) place(l *launch) {
-	var (
-		placed      = &c.records.placed
-		nested      []hostCall
-		allocations []activity.Allocation
-	)
-	isFirst := !l.wasPlaced()
-	if x := l.extras; x != nil {
-		*placed, nested, allocations = x.placed, x.nested, x.allocations
+	placed, isFirst := &c.records.placed, !l.wasPlaced()
+	if !isFirst {
+		*placed = l.extras.placed
 	}
-	if isFirst {
-		placed.owner.Scope, placed.callID = nil, trace.SpanID{}
-	}
-	if !l.hasCall() && !l.hasOp() && len(allocations) == 0 {
-		// There is only a claim. CUPTI makes them even for the calls that it leaves out.
-		c.joiner.recent.remember(l, placed, c.clock.forced(), c.clock.now)
+	if !l.hasCall() && !l.hasOp() && (l.extras == nil || len(l.extras.allocations) == 0) {
+		c.placeClaim(l, isFirst)
 		return
 	}
 	owner := &placed.owner
 	if isFirst {
 		c.nester.findOwner(l.call.thread, l.call.start, l.claim, owner)
+		placed.callID = trace.SpanID{}
 	}
 	if owner.Scope.finished {
 		c.records.owner, owner = *owner, &c.records.owner
 		c.scopes.redirectIfFinished(owner)
 	}
-	scope := owner.Scope
-	scope.hold()
+	owner.Scope.hold()
 
-	for i := range allocations {
-		c.placeAllocation(&allocations[i], owner, l.call.thread, !isFirst || scope.IsLate())
+	// The fields are set one by one, since a composite literal would be built and then copied.
+	r := &c.records.launch
+	r.Owner, r.Correlation, r.Ops = owner, l.id, l.ops()
+	if l.extras != nil {
+		sortByStart(r.Ops)
+		c.placeAllocations(l, owner, !isFirst || owner.Scope.IsLate())
 	}
-	ops := l.ops()
-	sortByStart(ops)
-	var call *Call
-	var waited bool
 	if l.hasCall() {
-		call = &c.records.call
-		if isFirst {
-			placed.callID = c.config.IDs.NewSpan()
-		}
-		call.set(&l.call, l.id, owner, placed.callID, trace.SpanID{})
-		if isFirst {
-			if waited = call.Name.waits || waitedForCopy(call, ops); waited {
-				scope.CPUWait += call.End - call.Start
-			}
-			c.giveCall(call)
-		}
+		c.placeCalls(l, r, isFirst)
+	} else {
+		r.Call, r.NewCalls = nil, nil
 	}
-	for i := range nested {
-		c.records.nested.set(&nested[i], l.id, owner, c.config.IDs.NewSpan(), placed.callID)
-		c.giveCall(&c.records.nested)
-	}
-	if len(ops) > 0 {
-		// The fields are set one by one, since a composite literal would be built and then copied.
-		r := &c.records.launch
-		r.Owner, r.Call, r.Correlation, r.Ops = owner, call, l.id, ops
+	if len(r.Ops) > 0 {
 		c.placeOps(r, isFirst)
 	}
-	if waited {
-		c.nester.thread(call.Thread).host.Waited(call.Start, call.End)
-	}
-	c.scopes.release(scope)
-
-	// Nothing marks a graph's last node, and a launch with no operation may still get one.
-	isGraph := call != nil && call.Name.launchesGraph
-	expectsOp := len(ops) == 0 && (c.clock.forced() || call != nil && call.Name.mayLaunch)
-	c.joiner.recent.remember(l, placed, isGraph || expectsOp, c.clock.now)
-}
-
-func waitedForCopy(call *Call, ops []Operation) bool {
-	if len(ops) == 0 {
-		return false
-	}
-	last := &ops[len(ops)-1]
-	return call.End >= last.End && last.Name.Kind == KindMemcpy
-}
-
-func (r *Call) set(call *hostCall, correlation uint64, owner *Owner, id, callerID trace.SpanID) {
-	r.Name, r.Owner, r.ID, r.CallerID = call.name, owner, id, callerID
-	r.Start, r.End, r.Correlation, r.Thread, r.Status = call.start, call.end, correlation, call.thread, call.status
-}
-
-func (c *Correlator) giveCall(r *Call) {
 	for _, sink := range c.sinks {
-		sink.Call(r)
+		sink.Launch(r)
+	}
+	if isFirst && r.Call != nil && r.waitsForDevice() {
+		owner.Scope.CPUWait += r.Call.End - r.Call.Start
+		c.nester.thread(r.Call.Thread).host.Waited(r.Call.Start, r.Call.End)
+	}
+	c.scopes.release(owner.Scope)
+	if mayGetMore := r.mayGetMore(c.clock); mayGetMore || l.id <= c.joiner.recent.highestID {
+		c.joiner.recent.remember(l, placed, mayGetMore, c.clock.now)
 	}
 }
 
-// placeOps counts the operations of a launch in their summaries, schedules them for the
-// sweep, and gives them to the sinks.
+// placeClaim places a launch that has nothing else. CUPTI makes claims even for the calls that it leaves out.
+func (c *Correlator) placeClaim(l *launch, isFirst bool) {
+	if isFirst {
+		c.records.placed = placement{}
+	}
+	c.joiner.recent.remember(l, &c.records.placed, c.clock.forced(), c.clock.now)
+}
+
+// mayGetMore is true of a graph, since nothing marks its last node, and of a launch that
+// has no operation and may still get one.
+func (r *Launch) mayGetMore(clock *clock) bool {
+	if r.Call == nil {
+		return len(r.Ops) == 0 && clock.forced()
+	}
+	return r.Call.Name.launchesGraph || len(r.Ops) == 0 && (r.Call.Name.mayLaunch || clock.forced())
+}
+
+// waitsForDevice reports whether the call synchronized, or returned only once its copy had ended.
+func (r *Launch) waitsForDevice() bool {
+	if last := len(r.Ops) - 1; last >= 0 && r.Call.End >= r.Ops[last].End && r.Ops[last].Name.Kind == KindMemcpy {
+		return true
+	}
+	return r.Call.Name.waits
+}
+
+// placeCalls sets r.Call and r.NewCalls.
+func (c *Correlator) placeCalls(l *launch, r *Launch, isFirst bool) {
+	placed, calls := &c.records.placed, c.records.call[:]
+	if isFirst {
+		placed.callID = c.config.IDs.NewSpan()
+	}
+	calls[0].set(&l.call, r, placed.callID, trace.SpanID{})
+	if l.extras != nil && len(l.extras.nested) > 0 {
+		calls = append(c.records.calls[:0], calls[0])
+		for i := range l.extras.nested {
+			calls = append(calls, Call{})
+			calls[i+1].set(&l.extras.nested[i], r, c.config.IDs.NewSpan(), placed.callID)
+		}
+		c.records.calls = calls
+	}
+	if r.Call, r.NewCalls = &calls[0], calls; !isFirst {
+		r.NewCalls = calls[1:]
+	}
+}
+
+func (r *Call) set(call *hostCall, of *Launch, id, callerID trace.SpanID) {
+	r.Name, r.Owner, r.ID, r.CallerID = call.name, of.Owner, id, callerID
+	r.Start, r.End, r.Correlation, r.Thread, r.Status = call.start, call.end, of.Correlation, call.thread, call.status
+}
+
+// placeOps counts the operations of a launch in their summaries, and schedules them for the sweep.
 func (c *Correlator) placeOps(r *Launch, isFirstPart bool) {
 	scope := r.Owner.Scope
 	called, returned := int64(forever), int64(forever)
@@ -146,9 +155,6 @@ func (c *Correlator) placeOps(r *Launch, isFirstPart bool) {
 		}
 		c.sweeper.schedule(summary, op, min(op.Start, returned))
 	}
-	for _, sink := range c.sinks {
-		sink.Launch(r)
-	}
 }
 
 func (c *Correlator) countAnomalies(r *Launch, op *Operation, behindSweep bool) {
@@ -163,11 +169,13 @@ func (c *Correlator) countAnomalies(r *Launch, op *Operation, behindSweep bool) 
 	}
 }
 
-func (c *Correlator) placeAllocation(a *activity.Allocation, owner *Owner, thread int64, late bool) {
+func (c *Correlator) placeAllocations(l *launch, owner *Owner, late bool) {
 	r := &c.records.allocation
-	*r = Allocation{Owner: owner, Device: c.devices.get(a.Device), Time: a.Time, Bytes: a.Bytes, Thread: thread, Late: late}
-	c.summaries.of(r.Owner.Scope, r.Device, false, c.sweeper.sweeps).addAllocation(r)
-	for _, sink := range c.sinks {
-		sink.Allocation(r)
+	for _, a := range l.extras.allocations {
+		*r = Allocation{Owner: owner, Device: c.devices.get(a.Device), Time: a.Time, Bytes: a.Bytes, Thread: l.call.thread, Late: late}
+		c.summaries.of(owner.Scope, r.Device, false, c.sweeper.sweeps).addAllocation(r)
+		for _, sink := range c.sinks {
+			sink.Allocation(r)
+		}
 	}
 }

@@ -14,11 +14,10 @@ import (
 // *Participant, and any Attributes or Blockers.
 // Times are on the source's timeline; the scope's WallOffset makes them Unix time.
 //
-// Records come in host order: a launch right after its calls, and
+// Records come in host order: a launch when its call began, and
 // a range when it ends. All the records of a scope come before that scope is finished.
 type Sink interface {
 	Launch(*Launch)
-	Call(*Call)
 	Range(*Range)
 	Mark(*Mark)
 	Allocation(*Allocation)
@@ -59,12 +58,14 @@ type Owner struct {
 	claim uint64 // the range id that the claims of work launched here carry
 }
 
-// A Launch is the operations that one call launched. Those of a graph may come in several parts.
+// A Launch is a call with the operations that it launched. Either may be missing. What is
+// reported late, such as further nodes of a graph, comes in another Launch.
 type Launch struct {
 	Owner       *Owner
-	Call        *Call // nil if it was not recorded
 	Correlation uint64
-	Ops         []Operation // at least one, by start
+	Call        *Call       // the outermost, or nil if it was not recorded
+	NewCalls    []Call      // Call, unless an earlier Launch had it, and then the calls that it made
+	Ops         []Operation // by start
 
 	// Host says what led up to the launch, which tells why the device was idle before the
 	// first operation. The host cannot have held up the others.

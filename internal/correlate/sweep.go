@@ -37,7 +37,7 @@ func (w *sweeper) schedule(s *Summary, op *Operation, queued int64) {
 		d.enqueues.add(run{max(s.OpTimes.Start, w.swept), 0, s, firstLaunch})
 	}
 	if queued < op.Start {
-		d.enqueues.addQueued(s, needs, queued)
+		d.addQueued(s, needs, queued, op.Start)
 		needs |= wasQueued
 	}
 	d.starts.add(run{op.Start, op.End, s, needs})
@@ -128,15 +128,6 @@ func (l *runList) add(r run) {
 	l.runs = append(l.runs, r)
 }
 
-// addQueued makes one entry of all the nodes that a graph queues for a lane.
-func (l *runList) addQueued(s *Summary, needs lane, at int64) {
-	if last := len(l.runs) - 1; last >= 0 && l.runs[last].at == at && l.runs[last].summary == s && l.runs[last].lane == needs {
-		l.runs[last].end++
-		return
-	}
-	l.add(run{at, 1, s, needs})
-}
-
 func (l *runList) sorted() []run {
 	if l.unsorted {
 		slices.SortFunc(l.runs, func(a, b run) int { return cmp.Compare(a.at, b.at) })
@@ -208,14 +199,32 @@ func (s *sweepState) countQueued(l lane, change int) bool {
 type deviceSweep struct {
 	now              int64
 	enqueues, starts runList
+	queuedUntil      int64 // from its time to this, the last of enqueues has some operation queued
 	running          runsByEnd
 	stalls           stallTracker
 	occupancy        occupancy
 }
 
+// addQueued notes that an operation was queued for a lane until it started.
+//
+// If the one before it was still queued then, the lane was wanted all along, and one entry
+// serves both. That spares the sweep most of a graph's entries, and of a busy device's.
+func (d *deviceSweep) addQueued(s *Summary, needs lane, from, until int64) {
+	if runs := d.enqueues.runs; len(runs) > 0 && from <= d.queuedUntil {
+		if last := &runs[len(runs)-1]; last.summary == s && last.lane == needs && last.at <= from {
+			last.end++
+			d.queuedUntil = max(d.queuedUntil, until)
+			return
+		}
+	}
+	d.enqueues.add(run{from, 1, s, needs})
+	d.queuedUntil = until
+}
+
 // sweep goes through the events up to until, and returns how many operations ended.
 func (d *deviceSweep) sweep(until int64, release func(*Scope)) (ended int) {
 	enqueues, starts := d.enqueues.sorted(), d.starts.sorted()
+	d.queuedUntil = never // Another entry may now be the last.
 	for len(starts) > 0 || len(d.running) > 0 {
 		next := int64(forever)
 		if len(d.running) > 0 {
