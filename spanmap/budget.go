@@ -56,8 +56,7 @@ type budget struct {
 	traceLimit, rateLimit int
 	progress              correlate.Progress
 
-	ledgers     bounded.Cache[trace.TraceID, traceLedger]
-	ledgersAged int64
+	ledgers bounded.Cache[trace.TraceID, traceLedger]
 
 	// The rate limit is a token bucket that holds one second's worth.
 	tokens   float64 // spans that may be written now; negative in debt
@@ -75,10 +74,7 @@ func newBudget(c *config, emitted *uint64) *budget {
 }
 
 func (b *budget) ledgerOf(id trace.TraceID) *traceLedger {
-	if b.progress.Now-b.ledgersAged > ledgerLife {
-		b.ledgersAged = b.progress.Now
-		b.ledgers.Age()
-	}
+	b.ledgers.Expire(b.progress.Now, ledgerLife)
 	l := b.ledgers.Get(id)
 	if l == nil {
 		l = new(traceLedger)

@@ -5,6 +5,10 @@ package bounded
 type Cache[K comparable, V any] struct {
 	young, old map[K]*V
 	limit      int
+
+	generation uint64
+	youngSince int64
+	isDated    bool // youngSince has been set since young was begun
 }
 
 // NewCache returns an empty cache.
@@ -27,16 +31,31 @@ func (c *Cache[K, V]) Get(key K) *V {
 // Put sets the value of key.
 func (c *Cache[K, V]) Put(key K, v *V) {
 	if len(c.young) >= c.limit {
-		c.Age()
+		c.age()
 	}
 	c.young[key] = v
 }
 
-// Len returns how many entries there are, or up to twice that.
+// Len returns how many entries there are. One that is in both generations counts twice.
 func (c *Cache[K, V]) Len() int { return len(c.young) + len(c.old) }
 
-// Age forgets what has not been used since the last call.
-func (c *Cache[K, V]) Age() {
+// Generation changes whenever an entry must be used again in order to stay.
+func (c *Cache[K, V]) Generation() uint64 { return c.generation }
+
+// Expire is called now and then to forget old entries. It keeps those that were used within
+// life, and forgets those that have not been for about twice as long.
+func (c *Cache[K, V]) Expire(now, life int64) {
+	if c.isDated && now >= c.youngSince+life {
+		c.age()
+	}
+	if !c.isDated {
+		c.youngSince, c.isDated = now, true
+	}
+}
+
+// age forgets the old generation, and begins a new one.
+func (c *Cache[K, V]) age() {
+	c.generation++
 	clear(c.old)
-	c.young, c.old = c.old, c.young
+	c.young, c.old, c.isDated = c.old, c.young, false
 }

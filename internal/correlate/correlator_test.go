@@ -161,6 +161,41 @@ func TestFinishedStepsAreRememberedForLongOnlyIfFewOrForced(t *testing.T) {
 	}
 }
 
+// A long kernel holds back the watermark, and its launch was not recorded. So only its claim tells
+// its owner, and it waits in the queue while the whole stall is replayed.
+func TestClaimFindsItsScopeAfterAStallOfABusyProcess(t *testing.T) {
+	const tick, stallFrom, stallUntil = second / 100, 38 * second, 83 * second
+	var records transcript
+	c := newCorrelator(&records)
+	for now := tick; now < stallUntil+second; now += tick {
+		id := uint64(now)
+		b := activity.Batch{
+			Now: now + 9, Watermark: now + 9,
+			Ranges: []activity.RangeEvent{{Time: now, Thread: 1, ID: id, Scope: request(1)}, {Kind: activity.Pop, Time: now + 3, Thread: 1, ID: id}},
+		}
+		switch {
+		case now == stallUntil:
+			b.Ops = []activity.Op{{Name: "long", Start: stallFrom + 1, End: now - tick, Correlation: 5}}
+			b.Claims = []activity.Claim{{Correlation: 5, Range: uint64(stallFrom)}}
+		case now >= stallFrom && now < stallUntil:
+			b.Watermark = stallFrom
+		}
+		c.Add(&b)
+	}
+	if c.Close(); !slices.Contains(records, "op long in 1") {
+		t.Errorf("the kernel has no owner, and the anomalies are %v", c.config.Anomalies)
+	}
+}
+
+func TestMainSummaryDoesNotDependOnTheOrderOfDelivery(t *testing.T) {
+	var devices deviceSet
+	higher, lower := &Summary{Device: devices.get(1)}, &Summary{Device: devices.get(0)}
+	higher.Ops, lower.Ops = 1, 1
+	if main := (&Scope{Summaries: []*Summary{higher, lower}}).MainSummary(); main != lower {
+		t.Errorf("the main device is %d", main.Device.ID)
+	}
+}
+
 func TestRangesThatNeverEndAreBounded(t *testing.T) {
 	for name, c := range map[string]struct {
 		kind           activity.RangeKind

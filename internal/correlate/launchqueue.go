@@ -176,7 +176,9 @@ func (q *launchQueue) compact() {
 	}
 }
 
+// moveToBack moves the launch that is at the head.
 func (q *launchQueue) moveToBack(l *launch) {
+	q.chunks[0].changed = true
 	moved := q.add(l.id)
 	moved.findable, moved.launchParts, *moved.timing = l.findable, l.launchParts, *l.timing
 	l.findable, *l.timing = false, launchTiming{forever, forever}

@@ -1,7 +1,9 @@
 package correlate
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -24,10 +26,13 @@ func TestLaunchQueueActsAsAMapInBoundedRoom(t *testing.T) {
 				if random.IntN(50) == 0 { // a straggler
 					l.timing.due += 100
 				}
+				l.timing.firstStart = l.timing.due
 				dueByID[id] = l.timing.due
+			} else if random.IntN(4) == 0 { // Its call has come.
+				*l.timing, dueByID[id] = launchTiming{now - 1, now - 1}, now-1
 			}
 		}
-		taken, _ := q.take(nil, now)
+		taken, firstStart := q.take(nil, now)
 		for _, l := range taken {
 			if due, waiting := dueByID[l.value.claim]; !waiting || due != l.at || due >= now {
 				t.Fatalf("at %d took %+v, waiting=%v until %d", now, l, waiting, due)
@@ -35,9 +40,27 @@ func TestLaunchQueueActsAsAMapInBoundedRoom(t *testing.T) {
 			delete(dueByID, l.value.claim)
 			l.value.launchParts = launchParts{}
 		}
+		if want := slices.Min(append(slices.Collect(maps.Values(dueByID)), forever)); firstStart != want {
+			t.Fatalf("at %d, the first start of those that wait is %d, want %d", now, firstStart, want)
+		}
 		q.compact()
 		if room := len(q.chunks) * chunkLaunches; q.waiting != len(dueByID) || q.firstDue() < now || room > 2*q.waiting+3*chunkLaunches {
 			t.Fatalf("at %d, %d of %d launches wait in room for %d, the first until %d", now, q.waiting, len(dueByID), room, q.firstDue())
 		}
+	}
+}
+
+func TestLaunchThatWasMovedAndTakenDoesNotHoldBackTheSweep(t *testing.T) {
+	q := newLaunchQueue()
+	for id := range uint64(chunkLaunches + 4) {
+		q.add(id + 1).timing.due = 1
+	}
+	*q.find(1).timing = launchTiming{due: 1000, firstStart: 5}
+	q.find(100).timing.due = 900 // This keeps the first chunk in the queue.
+	q.take(nil, 10)
+	q.compact()
+	q.find(1).timing.due = 4
+	if taken, firstStart := q.take(nil, 20); len(taken) != 1 || firstStart != forever {
+		t.Errorf("took %d launches, and the others start at %d", len(taken), firstStart)
 	}
 }

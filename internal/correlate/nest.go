@@ -56,10 +56,9 @@ type nester struct {
 	started     map[uint64]*frame // open start/end ranges
 	nextCut     int64
 
-	claimable     bounded.Cache[uint64, Scope] // by the id of the push
-	claimableAged int64
-	openSteps     []*Scope
-	openScopes    []*Scope // kept only under GuessByProcess
+	claimable  bounded.Cache[uint64, Scope] // by the id of the push
+	openSteps  []*Scope
+	openScopes []*Scope // kept only under GuessByProcess
 
 	markOwner Owner
 	mark      Mark
@@ -199,9 +198,6 @@ func (n *nester) trim() {
 			delete(n.threads, id)
 		}
 	}
-	if n.clock.now-n.claimableAged > n.clock.memoryFor(n.claimable.Len()) {
-		n.claimableAged = n.clock.now
-		n.claimable.Age()
-	}
+	n.claimable.Expire(n.clock.now, n.clock.memoryFor(n.claimable.Len()))
 	n.eventPool.Trim()
 }

@@ -26,7 +26,7 @@ type Participant struct {
 	set      *participantSet
 	key      participantKey
 	next     *Participant // in its latest batch
-	lookedUp int64        // the set's aged when it was last looked up, which keeps it in the cache
+	lookedUp uint64       // the cache's generation when it was last looked up, which keeps it there
 	history  *traceHistory
 	account  latestAccount
 	open     int    // its shares in batches that have not finished
@@ -77,7 +77,6 @@ type participantSet struct {
 	accounts     *accounts
 	participants bounded.Cache[participantKey, Participant]
 	histories    bounded.Cache[trace.TraceID, traceHistory]
-	aged         int64
 	beforeFirst  Participant // stands before the first member of every batch
 	inUse        bool        // there has been a batch
 
@@ -99,7 +98,7 @@ func newParticipantSet(accounts *accounts) *participantSet {
 		participants: bounded.NewCache[participantKey, Participant](maxParticipants),
 		histories:    bounded.NewCache[trace.TraceID, traceHistory](maxParticipants),
 		untraced:     bounded.NewCache[string, tenant](64),
-		aged:         never, lossesUntil: never,
+		lossesUntil:  never,
 	}
 }
 
@@ -162,9 +161,9 @@ func (set *participantSet) join(s *Scope) {
 // participantAfter finds a participant. A server lists its requests in much the same order
 // in every batch, so this first tries the one that followed previous last time.
 func (set *participantSet) participantAfter(previous *Participant, key participantKey) *Participant {
-	if p := previous.next; p == nil || p.key != key || p.done || p.lookedUp != set.aged {
+	if p := previous.next; p == nil || p.key != key || p.done || p.lookedUp != set.participants.Generation() {
 		previous.next = set.participantOf(key)
-		previous.next.lookedUp = set.aged
+		previous.next.lookedUp = set.participants.Generation()
 	}
 	return previous.next
 }
@@ -260,9 +259,6 @@ func (set *participantSet) recycle(s *Scope) {
 // trim forgets the requests that have had no batch for a long time.
 func (set *participantSet) trim(now int64) {
 	set.spareShares = nil
-	if set.aged == never || now-set.aged >= participantLife {
-		set.aged = now
-		set.participants.Age()
-		set.histories.Age()
-	}
+	set.participants.Expire(now, participantLife)
+	set.histories.Expire(now, participantLife)
 }

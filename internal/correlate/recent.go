@@ -3,19 +3,23 @@ package correlate
 import "time"
 
 const (
-	maxRecentLaunches = 1 << 15
+	maxRecentLaunches = 1 << 15 // of those that had no operation, and as many of those that had
 
 	// What may get late work is remembered for longMemory. While the watermark keeps its
 	// promise, little should come. So a busy process, which has more than manyRemembered
 	// graph launches or scopes, forgets them after shortMemory. That outlasts a segment, and
-	// so a scope that is still open is never forgotten.
+	// so a scope that is still open does not expire.
 	longMemory, shortMemory = 2 * MaxWait, segmentLength + int64(5*time.Second)
 	manyRemembered          = 1 << 10
+
+	// Replay that lags by more than this is catching up after a stall, and what was held
+	// up may still wait in the queue.
+	usualLag = int64(5 * time.Second)
 )
 
 // memoryFor returns for how long things are remembered when there are so many.
 func (c *clock) memoryFor(count int) int64 {
-	if count > manyRemembered && c.live && !c.forced() {
+	if count > manyRemembered && c.live && !c.forced() && c.now >= c.thisRound-usualLag {
 		return shortMemory
 	}
 	return longMemory

@@ -65,11 +65,11 @@ func (s *Scope) Work() (times Interval, busy int64) {
 }
 
 // MainSummary returns the summary by which a batch's waits are measured: that of its
-// first device. It is nil if all its operations were late.
+// device with the lowest ID. It is nil if all its operations were late.
 func (s *Scope) MainSummary() *Summary {
 	var main *Summary
 	for _, summary := range s.Summaries {
-		if summary.Ops > 0 && !summary.Late && (main == nil || summary.Device.Index < main.Device.Index) {
+		if summary.Ops > 0 && !summary.Late && (main == nil || summary.Device.ID < main.Device.ID) {
 			main = summary
 		}
 	}
