@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// After so many reads with no wait between them, a client has the agent to itself for long.
+// After this many reads with no wait between them, reads tell the runtime again, so that it can preempt.
 const maxQuietReads = 32
 
 // A streamReader reads a client's stream without waking the Go runtime's monitor thread.
@@ -59,9 +59,13 @@ func (r *streamReader) readOnce(fd uintptr) (done bool) {
 	} else {
 		n, _, r.errno = unix.Syscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&r.buffer[0])), uintptr(len(r.buffer)))
 	}
-	if r.n = int(n); r.errno == unix.EAGAIN {
+	switch r.n = int(n); r.errno {
+	case unix.EINTR:
+		return r.readOnce(fd)
+	case unix.EAGAIN:
 		r.quietReads = 0
 		return false
+	default:
+		return true
 	}
-	return true
 }

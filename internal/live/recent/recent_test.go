@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unsafe"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 
@@ -102,7 +103,9 @@ func TestNamesOfBatchesComeBackWholeFromLittleRoom(t *testing.T) {
 		members[changes] += ";done"
 		members = append(slices.Delete(members, leaves, leaves+1), member())
 		names = append(names, fmt.Sprint("step batch.id=", step, " ", strings.Join(members, " ")))
-		recorder.Add(&activity.Batch{Ranges: []activity.RangeEvent{{Name: "short"}, {Name: names[step]}}})
+		lent := []byte(names[step]) // The agent reuses the memory of such a name.
+		recorder.Add(&activity.Batch{Ranges: []activity.RangeEvent{{Name: "short"}, {Name: unsafe.String(&lent[0], len(lent))}}})
+		clear(lent)
 	}
 	got := replay(ring, time.Hour)[0].Ranges
 	for step, name := range names {

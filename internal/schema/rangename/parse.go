@@ -44,7 +44,8 @@ type Parser struct {
 type namedMember struct {
 	word       string
 	makesBatch bool // even if the name has no other
-	activity.Member
+
+	member *activity.Member // Scopes keep it, so it lies apart from the word, which may be huge.
 }
 
 // repeated returns the index of a member of the latest batch whose word begins text, or -1.
@@ -106,7 +107,7 @@ func (p *Parser) Parse(name string) Parsed {
 			}
 			makesBatch := m.Phase != "" || m.Done || !m.SpanContext.IsValid() && text != Nobody
 			if isBatch = isBatch || makesBatch; len(named) < MaxMembers {
-				named = append(named, &namedMember{strings.Clone(text), makesBatch, m})
+				named = append(named, &namedMember{strings.Clone(text), makesBatch, new(m)})
 			} else {
 				leftOut.Add(&m)
 			}
@@ -125,7 +126,7 @@ func (p *Parser) Parse(name string) Parsed {
 	case len(named) == 0:
 		return Parsed{Name: strings.Clone(name), MentionsContext: true, Malformed: result.Malformed}
 	case len(named) == 1 && !isBatch:
-		scope.Parent, scope.Labels = named[0].SpanContext, append(scope.Labels, named[0].Labels...)
+		scope.Parent, scope.Labels = named[0].member.SpanContext, append(scope.Labels, named[0].member.Labels...)
 	default:
 		result.Members = listMembers(named, leftOut.Members)
 	}
@@ -140,7 +141,7 @@ func (p *Parser) Parse(name string) Parsed {
 func listMembers(named []*namedMember, leftOut []activity.Member) []*activity.Member {
 	members := make([]*activity.Member, len(named), len(named)+len(leftOut))
 	for i, m := range named {
-		members[i] = &m.Member
+		members[i] = m.member
 	}
 	for i := range leftOut {
 		members = append(members, &leftOut[i])

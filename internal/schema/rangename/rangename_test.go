@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"unsafe"
@@ -141,6 +142,25 @@ func TestNothingParsedSharesMemoryWithTheName(t *testing.T) {
 			t.Errorf("once its memory was reused, %q gave %s", name, describe(got))
 		}
 	}
+}
+
+func TestMembersDoNotKeepTheirWords(t *testing.T) {
+	heap := func() int64 {
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	const count, wordBytes = 200, 64 << 10
+	name, before := word+";phase=decode;label.prompt="+strings.Repeat("x", wordBytes), heap()
+	var kept []*activity.Member
+	for range count {
+		kept = append(kept, Parse(name).Members...)
+	}
+	if grown := heap() - before; grown > count*wordBytes/10 || len(kept) != count {
+		t.Errorf("%d members keep %d bytes", len(kept), grown)
+	}
+	runtime.KeepAlive(kept)
 }
 
 func wholeScope(p Parsed) *activity.Scope {

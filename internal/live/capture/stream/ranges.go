@@ -92,7 +92,7 @@ func (d *Decoder) openRange(kind activity.RangeKind, body []byte, b *activity.Ba
 			// That version cuts a batch's name here, and does not say what the rest weighed.
 			name, event.Scope = name[:bytes.LastIndexByte(name, ' ')+1], d.scope(nil)
 		}
-		if d.LendsNames && len(name) >= LongName {
+		if d.LendsNames && len(name) >= LongName && event.Scope == nil { // What is left of a cut name may have no context.
 			event.Name = unsafe.String(&name[0], len(name))
 		} else {
 			event.Name = string(name) // it will not come again
