@@ -8,7 +8,7 @@ import "math/bits"
 // A slot holds the index of a node, or rootNode if it is free. At least half are free.
 type nodeIndex struct {
 	slots []int32 // as many as some power of two
-	shift uint8   // leaves of a hash the number of a slot
+	shift uint8   // A hash that is shifted right by this is a slot's number.
 }
 
 // find returns the node with a key, or rootNode if there is none.

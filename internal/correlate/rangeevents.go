@@ -74,7 +74,7 @@ func (n *nester) parsePush(e *rangeEvent, a *activity.RangeEvent) {
 	}
 }
 
-// backlog counts a member as half an event, which is about its size. So all the batches that
+// backlog counts a member as half an event, which is the most that it takes. So all the batches that
 // the library can hold during a stall fit, and do not force the watermark past their own work.
 func (n *nester) backlog() int { return len(n.pending) + n.pendingMembers/2 }
 

@@ -68,7 +68,7 @@ type Launch struct {
 	Ops         []Operation // by start
 
 	// Host says what led up to the launch, which tells why the device was idle before the
-	// first operation. The host cannot have held up the others.
+	// first operation. The host cannot have held up the others. It means nothing if there are no Ops.
 	Host idle.Launch
 }
 

@@ -167,7 +167,7 @@ func (h *runsByEnd) pop() {
 // sweepState is the state of one summary's operations at the sweep's present. The
 // summary is stalled exactly when it has something queued and nothing running.
 type sweepState struct {
-	deviceSweep *deviceSweep // that has them
+	deviceSweep *deviceSweep // in which they are scheduled
 	running     int
 	busySince   int64
 	queued      []queuedCount // each lane at most once, and no count is zero
@@ -199,7 +199,7 @@ func (s *sweepState) countQueued(l lane, change int) bool {
 type deviceSweep struct {
 	now              int64
 	enqueues, starts runList
-	queuedUntil      int64 // from its time to this, the last of enqueues has some operation queued
+	queuedUntil      int64 // the latest start among the operations of the last enqueue
 	running          runsByEnd
 	stalls           stallTracker
 	occupancy        occupancy

@@ -52,6 +52,27 @@ func TestTheDefaultRateReachesADistantBackend(t *testing.T) {
 	}
 }
 
+func TestFullRequestsLeaveInBurstsAndNoneWaitsLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := NewLive(newStandIn(HTTPProtobuf, func() *failure { time.Sleep(time.Millisecond); return nil }), Options{})
+		const perRequest = RequestBytes / 1000
+		addBulky(e, 0, 2*perRequest)
+		time.Sleep(batchDelay / 2)
+		if delivered := e.Stats().Delivered; delivered > 0 {
+			t.Errorf("%d spans left before a burst was full", delivered)
+		}
+		time.Sleep(batchDelay/2 + 10*time.Millisecond)
+		wantCounts(t, e, 2*perRequest, 0, 0)
+
+		addBulky(e, 0, (e.maxDeliveries+1)*perRequest)
+		time.Sleep(10 * time.Millisecond)
+		if queued := e.Stats().Queued; queued > perRequest {
+			t.Errorf("after a burst, %d spans still wait", queued)
+		}
+		noError(t, e.Shutdown(t.Context()))
+	})
+}
+
 func TestNoRequestBeginsDuringAPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var requests atomic.Int32

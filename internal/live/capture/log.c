@@ -172,7 +172,7 @@ bool og_log_open(struct og_log *log, struct og_log_entry entry, const struct og_
 	if (e->category) category = og_category_name(e->domain, e->category);
 	if (e->payload_type == OG_PAYLOAD_COLLECTIVE) communicator = (struct og_text){(const char *)&e->communicator, sizeof e->communicator};
 
-	// The texts are not kept in an array, since a loop over one makes this function twice as slow.
+	// The texts are not kept in an array, since a loop over one slows every push.
 	size_t size = sizeof(struct og_open_frame) + name.length + stand_in.length + domain.length + category.length + e->scope.length + communicator.length;
 	struct heap_frame heap = {0};
 	if (is_scope && size > SMALL_SCOPE && log->head - log->tail + size > SCOPE_TEXT_ROOM) {

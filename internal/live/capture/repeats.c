@@ -24,10 +24,11 @@ static size_t hash_of(const uint8_t *record) {
 	uint64_t shape = og_u64_at(record, STREAM_AND_GRID) + (og_u64_at(record, STREAM_AND_GRID + 8) << 12);
 	return (size_t)((og_u64_at(record, OG_OFFSET_KERNEL_NAME) * UINT64_C(0x9e3779b97f4a7c15) + shape * UINT64_C(0xc2b2ae3d27d4eb4f)) >> 53);
 }
+_Static_assert(OG_LENGTH(((struct og_repeats *)0)->slots) == 1 << (64 - 53), "hash_of gives the number of any slot");
 
 size_t og_put_repeat(struct og_repeats *repeats, uint8_t *to, const uint8_t *buffer, const uint8_t *record, size_t length) {
 	if (length < KERNEL_SIZE) return 0;
-	struct og_whole_kernel *whole = &repeats->slots[hash_of(record) % OG_LENGTH(repeats->slots)];
+	struct og_whole_kernel *whole = &repeats->slots[hash_of(record)];
 	uint32_t distance = repeats->count - whole->ordinal + 1;
 	uint64_t start = og_u64_at(record, OG_OFFSET_KERNEL_START), duration = og_u64_at(record, OG_OFFSET_KERNEL_END) - start;
 	if (!whole->ordinal || distance > OG_MAX_REPEAT_DISTANCE || duration > UINT32_MAX || !is_alike(buffer + whole->offset, record)) {

@@ -98,8 +98,8 @@ func appendLabel(b []byte, label activity.Label) []byte {
 	return appendEscaped(append(b, '='), Clip(label.Value, MaxValueBytes))
 }
 
-// putHex writes four bytes at a time, in a quarter of the time that package hex takes. A batch
-// is named on the launching thread, with two ids for each member.
+// putHex writes four bytes at a time, where package hex writes one. A batch is named on the
+// launching thread, with two ids for each member.
 func putHex(to, id []byte) {
 	for ; len(id) >= 4; to, id = to[8:], id[4:] {
 		v := uint64(binary.BigEndian.Uint32(id))
