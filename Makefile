@@ -37,9 +37,8 @@ test: ## Fetch the outside tools, and run every test, under the race detector wh
 	@status=0; \
 	$(go-test) $(compiling) $(sequential) || status=1; \
 	$(go-test) -race $$(go list ./... | grep -vxF "$$(go list $(compiling) $(sequential))") || status=1; \
-	(cd e2e/backends && $(go-test) -race ./...) || status=1; \
+	for module in $(filter-out . e2e/browser,$(MODULES)); do (cd $$module && $(go-test) -race ./...) || status=1; done; \
 	(cd e2e/browser && $(go-test) ./...) || status=1; \
-	(cd examples/onnxruntime && $(go-test) -race ./...) || status=1; \
 	exit $$status
 
 test-vllm-ranks: ## Run vLLM with two ranks, async scheduling and its own tracing, which make test leaves out

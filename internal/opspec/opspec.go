@@ -1,8 +1,8 @@
 // Package opspec recognises an operation that a program has launched before. Programs
 // launch the same few again and again, so a cache can work out once what follows from each.
 //
-// Sources repeat the very same string for a name, and reading a kernel's name would cost
-// a tenth of mapping it. So names are compared by address. An equal name at another address
+// Sources repeat the very same string for a name, and a kernel's name may be hundreds
+// of bytes long. So names are compared by address. An equal name at another address
 // only costs a cache a miss.
 package opspec
 

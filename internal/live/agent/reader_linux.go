@@ -15,9 +15,9 @@ const maxQuietReads = 32
 // A streamReader reads a client's stream without waking the Go runtime's monitor thread.
 //
 // An ordinary system call wakes that thread, which then polls every few microseconds for as
-// long as the agent works, and costs a tenth as much as that work. The socket never blocks, so
-// the runtime need not know of a read. But only the monitor preempts a goroutine, so a long
-// series of reads does wake it, and one busy client cannot starve the others.
+// long as the agent works. The socket never blocks, so the runtime need not know of a read.
+// But only the monitor preempts a goroutine, so a long series of reads does wake it, and one
+// busy client cannot starve the others.
 type streamReader struct {
 	conn       syscall.RawConn
 	attempt    func(fd uintptr) (done bool)

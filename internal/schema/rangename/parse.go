@@ -243,7 +243,7 @@ func ParseTraceparent(text string) trace.SpanContext {
 	return trace.SpanContext{}
 }
 
-// parseTraceparent does what the SDK's propagator does, at a tenth of the cost.
+// parseTraceparent does what the SDK's propagator does, without the cost of its carrier and context.
 func parseTraceparent(text string) (c trace.SpanContextConfig, ok bool) {
 	if len(text) < traceparentBytes || text[2] != '-' || text[35] != '-' || text[52] != '-' {
 		return c, false
