@@ -7,7 +7,11 @@
 
 #include "backlog.h"
 
-enum { BLOCKS = OG_QUEUE_SIZE / OG_BLOCK_SIZE, BACKLOG_BLOCKS = 2 };
+enum {
+	BLOCKS = OG_QUEUE_SIZE / OG_BLOCK_SIZE,
+	// Every round has a fixed cost, so an ordinary busy server must not fill this many between two timed rounds.
+	BACKLOG_BLOCKS = 4,
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct og_block *blocks, *free_list, *first, *last;
