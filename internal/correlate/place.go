@@ -106,7 +106,8 @@ func (c *Correlator) placeCalls(l *launch, r *Launch, isFirst bool) {
 	}
 	calls[0].set(&l.call, r, placed.callID, trace.SpanID{})
 	if l.extras != nil && len(l.extras.nested) > 0 {
-		calls = append(c.records.calls[:0], calls[0])
+		calls = c.records.calls[:0]
+		calls = append(calls, c.records.call[0])
 		for i := range l.extras.nested {
 			calls = append(calls, Call{})
 			calls[i+1].set(&l.extras.nested[i], r, c.config.IDs.NewSpan(), placed.callID)
