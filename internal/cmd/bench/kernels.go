@@ -46,10 +46,11 @@ func measureDefaultDetail() result {
 }
 
 // measure gives what tracing adds to the whole process's cost for each kernel. The
-// same work with no tracer shows the cost of making and pacing it.
+// same work with no tracer shows the cost of making and pacing it. At a low rate that
+// cost is as large as tracing's, so a short sample of it would swamp the result with noise.
 func measure(rate int, length time.Duration, kernelsPerScope int, options ...otelgpu.Option) result {
 	s := newService(rate)
-	untraced := s.measure(2*time.Second, kernelsPerScope)
+	untraced := s.measure(length/2, kernelsPerScope)
 
 	s.startTracing(options...)
 	s.measure(time.Second, kernelsPerScope) // Pools and caches fill.
