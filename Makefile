@@ -57,7 +57,7 @@ lint: ## Run go vet, golangci-lint, ruff and mypy, compile our C strictly, and c
 	$(strict) go build ./otelgpu ./internal/live/cuda
 	@$(call in-modules,go vet ./... && $(CACHE)/golangci-lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
 
-bench: ## Measure the costs beside their baselines (about twelve minutes)
+bench: ## Measure the costs beside their baselines (about eleven minutes)
 	go run ./internal/cmd/bench
 
 soak: ## Push 100 million kernels through, and show that memory is flat (about four minutes)
