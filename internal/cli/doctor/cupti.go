@@ -35,7 +35,7 @@ func probe(r reporter, library string) {
 		return
 	}
 	if info, ok := probeLibrary(r, library); ok {
-		r.report(judgeVersion(info, devices))
+		r.report(assessVersion(info, devices))
 		probeCapture(r, info.Library.Path)
 	}
 }
@@ -94,8 +94,8 @@ func fromCapture(check string, err error) Finding {
 	return f
 }
 
-// judgeVersion only warns: whether a doubtful pair works is for the later checks to show.
-func judgeVersion(info capture.Info, devices []cuda.Device) Finding {
+// assessVersion only warns: whether a doubtful pair works is for the later checks to show.
+func assessVersion(info capture.Info, devices []cuda.Device) Finding {
 	v := info.CUPTI
 	for _, d := range devices {
 		switch capability := 10*d.Major + d.Minor; {

@@ -251,7 +251,7 @@ func TestCUPTIMustSuitTheGPU(t *testing.T) {
 		{capture.Info{CUPTI: 18, Library: capture.Candidate{Major: 11}}, volta, Warning},
 		{capture.Info{CUPTI: 18, Library: capture.Candidate{Major: 12}}, volta, OK},
 	} {
-		if got := judgeVersion(c.info, []cuda.Device{{Major: 8}, c.device}); got.Status != c.want {
+		if got := assessVersion(c.info, []cuda.Device{{Major: 8}, c.device}); got.Status != c.want {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}
@@ -264,7 +264,7 @@ func TestAnEndpointThatIsDown(t *testing.T) {
 	wantFailed(t, r, checkEndpoint)
 	want(t, r, checkEndpoint, Failed, "nothing listens there", "remedy: Start the backend")
 
-	if f := judgeEndpoint(otlp.Endpoint{IsDefault: true}, errors.New("down")); f.Status != Warning {
+	if f := assessEndpoint(otlp.Endpoint{IsDefault: true}, errors.New("down")); f.Status != Warning {
 		t.Errorf("an endpoint that nobody named gave %+v", f)
 	}
 }

@@ -35,7 +35,7 @@ type timing struct {
 
 func (t timing) difference() time.Duration { return (t.span - t.events).Abs() }
 
-func (b *bench) durations() (judge, error) {
+func (b *bench) durations() (spanCheck, error) {
 	timings := map[time.Duration][]timing{}
 	err := b.Run(func() error {
 		start, err1 := cuda.NewEvent()
@@ -72,7 +72,7 @@ func (b *bench) durations() (judge, error) {
 				}
 			}
 		}
-		return judgeTimings(timings)
+		return assessTimings(timings)
 	}, err
 }
 
@@ -94,8 +94,8 @@ func (b *bench) timeKernel(ctx context.Context, start, end cuda.Event, lead, len
 	return elapsed, !started, err
 }
 
-// judgeTimings goes by the closest try of each length.
-func judgeTimings(timings map[time.Duration][]timing) Finding {
+// assessTimings goes by the closest try of each length.
+func assessTimings(timings map[time.Duration][]timing) Finding {
 	tolerance := fmt.Sprintf("within %v plus %d%%", toleranceFixed, tolerancePercent)
 	f := passed(checkDurations, "spans and CUDA events agree "+tolerance)
 	for _, length := range kernelLengths {

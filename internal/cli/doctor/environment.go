@@ -146,10 +146,10 @@ func (e *examination) endpoint(ctx context.Context) Finding {
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
-	return judgeEndpoint(endpoint, endpoint.Probe(ctx))
+	return assessEndpoint(endpoint, endpoint.Probe(ctx))
 }
 
-func judgeEndpoint(endpoint otlp.Endpoint, err error) Finding {
+func assessEndpoint(endpoint otlp.Endpoint, err error) Finding {
 	if err == nil {
 		return passed(checkEndpoint, fmt.Sprintf("%s accepted an empty export", endpoint))
 	}

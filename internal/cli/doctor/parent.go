@@ -112,7 +112,7 @@ func startChild(command []string) (*childProcess, error) {
 	return c, nil
 }
 
-// withheldFromChild picks the variables that the parent judges. In the child they
+// withheldFromChild picks the variables that the parent checks. In the child they
 // would start another tool, or make one fault fail every check.
 func withheldFromChild(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")

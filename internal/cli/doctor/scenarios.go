@@ -18,11 +18,11 @@ import (
 // A scenario launches work, waits for it, and tells its requests what to expect.
 type scenario struct {
 	name, about string
-	run         func(*bench) (judge, error)
+	run         func(*bench) (spanCheck, error)
 }
 
-// A judge, where a scenario has one, looks further at spans whose tally was right.
-type judge func([]sdktrace.ReadOnlySpan) Finding
+// A spanCheck, where a scenario has one, looks further at spans whose tally was right.
+type spanCheck func([]sdktrace.ReadOnlySpan) Finding
 
 // Pausing comes last, since graphs can lose their owner after it.
 var scenarios = []scenario{
@@ -35,8 +35,8 @@ var scenarios = []scenario{
 	{"pause", "kernels before, during and after a pause", counted((*bench).pause)},
 }
 
-func counted(run func(*bench) error) func(*bench) (judge, error) {
-	return func(b *bench) (judge, error) { return nil, run(b) }
+func counted(run func(*bench) error) func(*bench) (spanCheck, error) {
+	return func(b *bench) (spanCheck, error) { return nil, run(b) }
 }
 
 const launchCall = "cuLaunchKernel"

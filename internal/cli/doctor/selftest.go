@@ -93,7 +93,7 @@ func runScenarios(r reporter, names []string) {
 func (b *bench) play(s scenario) Finding {
 	b.requests = nil
 	began := time.Now()
-	judge, err := s.run(b)
+	checkSpans, err := s.run(b)
 	if err == nil {
 		err = b.flush()
 	}
@@ -111,8 +111,8 @@ func (b *bench) play(s scenario) Finding {
 		f.Expected, f.Observed = expected.String(), observed.String()
 		return f
 	}
-	if judge != nil {
-		return judge(spans)
+	if checkSpans != nil {
+		return checkSpans(spans)
 	}
 	return passed(s.name, fmt.Sprintf("%s: %s, each under the right parent", s.about, observed))
 }
