@@ -113,6 +113,49 @@ func TestPreemptedRequestIsBlocked(t *testing.T) {
 		"request 2: 50000000 prefill gemm bulk", "request 3: 20000000 rerank score")
 }
 
+func TestBlockersThatRunAtOnceCountOnceForAMember(t *testing.T) {
+	s := newScript(t)
+	h := s.thread(1)
+	h.step(0, "gemv", 0, 10*ms, decode(1))
+	for n := range uint64(2) {
+		other := s.thread(2 + int64(n))
+		other.do(10*ms, request(2+n))
+		other.launch(10*ms, "score", 20*ms, 50*ms)
+		other.pop(11 * ms)
+	}
+	h.step(90*ms, "gemv", 90*ms, 100*ms, decode(1))
+
+	got := s.end().named("gpu decode").only(t)
+	wantNumbers(t, got, map[attribute.Key]int64{attr.BatchBusy: 20 * ms, attr.BatchBlocked: 30 * ms, attr.BatchIdle: 50 * ms})
+}
+
+func TestRollupHasTheSizeOfTheBatchThatGaveItMost(t *testing.T) {
+	s := newScript(t)
+	h := s.thread(1)
+	h.step(0, "gemv", 0, 3*ms, decode(1))
+	h.step(10*ms, "gemv", 10*ms, 20*ms, decode(1), decode(2))
+	h.step(20*ms, "gemv", 20*ms, 32*ms, decode(1), decode(2), decode(3))
+	wantNumbers(t, s.end().in(request(1)).only(t), map[attribute.Key]int64{attr.BatchSize: 2})
+}
+
+func TestOldestRollupsLeaveWhenTooManyAreOpen(t *testing.T) {
+	s := newScript(t, WithRateLimit(0))
+	h := s.thread(1)
+	const size = maxShareRollups / 4
+	for n := range int64(5) {
+		members := make([]activity.Member, size)
+		for i := range members {
+			members[i] = decode(uint64(1 + n*size + int64(i)))
+		}
+		h.step(n*10*ms, "gemv", n*10*ms, n*10*ms+5*ms, members...)
+	}
+	s.deliver(sec, sec)
+	left := s.spans.ofType(attr.TypeShare)
+	if len(left) != size || len(left.in(request(1))) != 1 || s.Stats().PendingShares != maxShareRollups {
+		t.Errorf("%d roll-ups left and %d are open; want the first batch's %d to leave", len(left), s.Stats().PendingShares, size)
+	}
+}
+
 func TestLongPreemptionIsInTheNextPart(t *testing.T) {
 	for _, live := range []bool{false, true} {
 		s := newScript(t)

@@ -40,6 +40,23 @@ func TestOldScopesAreLetGo(t *testing.T) {
 	s.end()
 }
 
+func TestLateWorkOfAForgottenBatchDropsEachSampledShare(t *testing.T) {
+	s := newScript(t)
+	h := s.thread(1)
+	h.do(0, request(9), activity.Member{SpanContext: request(1)}, activity.Member{SpanContext: request(2)}, activity.Member{SpanContext: unsampled(3)})
+	launch := h.call("cudaGraphLaunch", 0, us)
+	h.pop(ms)
+	for at := sec; at < 3*sec; at += sec { // These push its members out of memory.
+		h.do(at, request(9), make([]activity.Member, correlate.MaxRecentMembers/2)...)
+		h.call("cudaGraphLaunch", at, at+us)
+		h.pop(at + ms)
+		s.deliver(at+sec/2, at+sec/2)
+	}
+	s.op(launch, "straggler", 4*sec, 5*sec)
+	s.end()
+	s.wantAnomalies(anomaly.Counts{"late": 1, "shares_dropped": 2})
+}
+
 func TestMembersOfOldBatchesAreLetGo(t *testing.T) {
 	s := newScript(t)
 	h := s.thread(1)
