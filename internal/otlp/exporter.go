@@ -75,6 +75,7 @@ type Exporter struct {
 
 	deliveries  int           // how many are running
 	retrying    int           // how many of those have had to retry
+	burstGoesOn bool          // a full request was waiting when the latest delivery ended
 	flushTo     uint64        // blocks up to this number leave without waiting for more
 	flushed     chan struct{} // closed and replaced by each Flush, to cut back-offs short
 	shrunkBytes int           // limits requests until shrunkUntil

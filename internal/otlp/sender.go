@@ -59,7 +59,8 @@ func (e *Exporter) mayStartDelivery() bool {
 // isWorthSending reports whether enough spans wait. Full requests leave in bursts, since each
 // time that sending begins wakes several threads, which costs more than a request does.
 func (e *Exporter) isWorthSending() bool {
-	return e.queue.waitingBytes > e.queue.takeBytes && (e.deliveries > 0 || e.queue.waitingBytes > e.maxDeliveries*e.queue.takeBytes)
+	inBurst := e.deliveries > 0 || e.burstGoesOn
+	return e.queue.waitingBytes > e.queue.takeBytes && (inBurst || e.queue.waitingBytes > e.maxDeliveries*e.queue.takeBytes)
 }
 
 // untilDue returns how long the spans that wait may yet wait for more.
@@ -98,6 +99,7 @@ func (d *delivery) run() {
 	defer d.mu.Unlock()
 	d.queue.release(d.blocks, !d.inUse)
 	d.deliveries--
+	d.burstGoesOn = d.queue.waitingBytes > d.queue.takeBytes
 	if d.failed {
 		d.retrying--
 	}
