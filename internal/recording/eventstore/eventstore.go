@@ -134,13 +134,23 @@ type Events struct {
 	Steps map[RangeKey]int64
 }
 
+// Append is append for a list of events. It doubles a full list, where append would copy
+// a long one for each further quarter, and so leave four times its size to the collector.
+// The spare half costs no memory until it is written.
+func Append[T any](list []T, event T) []T {
+	if len(list) == cap(list) {
+		list = append(make([]T, 0, max(2*len(list), 1)), list...)
+	}
+	return append(list, event)
+}
+
 // AddStep adds a range that the file declares to be a step.
 func (e *Events) AddStep(r Range, number int64) {
 	if e.Steps == nil {
 		e.Steps = map[RangeKey]int64{}
 	}
 	e.Steps[RangeKey{r.Thread, r.Order}] = number
-	e.Ranges = append(e.Ranges, r)
+	e.Ranges = Append(e.Ranges, r)
 }
 
 // A Range is a push/pop range, a start/end range or a mark.

@@ -158,18 +158,18 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 		if string(e.scopeKind) == attr.ScopeStep {
 			p.AddStep(r, integer(e.step))
 		} else {
-			p.Ranges = append(p.Ranges, r)
+			p.Ranges = eventstore.Append(p.Ranges, r)
 		}
 	case apiCall:
 		if name.callID == 0 {
 			name.callID = c.out.Text(eventstore.CallName(name.text))
 		}
 		p := c.out.Process(pid)
-		p.Calls = append(p.Calls, eventstore.Call{
+		p.Calls = eventstore.Append(p.Calls, eventstore.Call{
 			Start: start, End: end, Thread: e.thread(), Name: name.callID, Correlation: uint64(integer(e.correlation)),
 			ExternalID: uint32(integer(e.externalID)),
 		})
-		c.callOrder[pid] = append(c.callOrder[pid], order)
+		c.callOrder[pid] = eventstore.Append(c.callOrder[pid], order)
 	default:
 		op := eventstore.Op{
 			Start: start, End: end, Correlation: uint64(integer(e.correlation)), Info: c.out.OpInfo(c.opInfo(e, kind, name)),
@@ -179,11 +179,11 @@ func (c *converter) addInterval(e *event, kind category, start, end int64, order
 		}
 		if e.process != nil {
 			p := c.out.Process(identifier(e.process))
-			p.Ops = append(p.Ops, op)
+			p.Ops = eventstore.Append(p.Ops, op)
 			return
 		}
-		c.ops = append(c.ops, op)
-		c.origins = append(c.origins, opOrigin{track: pid, order: order, externalID: uint32(integer(e.externalID))})
+		c.ops = eventstore.Append(c.ops, op)
+		c.origins = eventstore.Append(c.origins, opOrigin{track: pid, order: order, externalID: uint32(integer(e.externalID))})
 	}
 }
 
@@ -283,11 +283,11 @@ func (c *converter) addInstant(e *event, kind category, repaired bool) {
 	}
 	p := c.out.Process(c.processKey(e.pid))
 	if !isMemory {
-		p.Ranges = append(p.Ranges, eventstore.Range{
+		p.Ranges = eventstore.Append(p.Ranges, eventstore.Range{
 			Kind: activity.Mark, Start: at, End: at, Thread: e.thread(), Order: c.seen, Name: c.name(e, repaired).id,
 		})
 	} else if deviceType := integer(e.deviceType); deviceType == cuda || deviceType == hip {
-		p.Allocations = append(p.Allocations, activity.Allocation{
+		p.Allocations = eventstore.Append(p.Allocations, activity.Allocation{
 			Time: at, Bytes: integer(e.bytes), Device: uint32(integer(e.device)), Thread: e.thread(),
 		})
 	}

@@ -58,7 +58,7 @@ func (o *owners) assignOwners(out *eventstore.Builder) {
 			guessed++
 		}
 		p := out.Process(pid)
-		p.Ops = append(p.Ops, op)
+		p.Ops = eventstore.Append(p.Ops, op)
 	}
 	if guessed > 0 {
 		out.Warnf("several processes in this file use the same correlation ids, so operations went to the launch written nearest to them (%d); import each rank's own file to be sure", guessed)

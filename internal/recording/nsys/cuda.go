@@ -23,7 +23,7 @@ func (r *reader) readCall(row row) {
 	}
 	thread := row.int("globalTid")
 	p := r.process(thread)
-	p.Calls = append(p.Calls, eventstore.Call{
+	p.Calls = eventstore.Append(p.Calls, eventstore.Call{
 		Start: start, End: end, Thread: thread & idMask, Name: r.name(name),
 		Correlation: uint64(row.int("correlationId")), Status: row.uint32("returnValue"),
 	})
@@ -39,7 +39,7 @@ func (r *reader) addOp(row row, name eventstore.Text, info eventstore.OpInfo) {
 		info.GraphID = row.uint32("graphId")
 	}
 	p := r.process(row.int("globalPid"))
-	p.Ops = append(p.Ops, eventstore.Op{
+	p.Ops = eventstore.Append(p.Ops, eventstore.Op{
 		Start: start, End: end, Correlation: uint64(row.int("correlationId")), Name: name, Info: r.out.OpInfo(info),
 	})
 }
@@ -109,7 +109,7 @@ func (r *reader) readAllocation(row row) {
 		bytes = -bytes
 	}
 	p := r.process(row.int("globalPid"))
-	p.Allocations = append(p.Allocations, activity.Allocation{
+	p.Allocations = eventstore.Append(p.Allocations, activity.Allocation{
 		Time: at, Bytes: bytes, Device: row.uint32("deviceId"), Correlation: uint64(row.int("correlationId")),
 	})
 }

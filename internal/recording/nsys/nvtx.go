@@ -82,7 +82,7 @@ func (r *reader) readRange(row row) {
 	}
 	thread, domain := row.int("globalTid"), domainOf(row)
 	p := r.process(thread)
-	p.Ranges = append(p.Ranges, eventstore.Range{
+	p.Ranges = eventstore.Append(p.Ranges, eventstore.Range{
 		Kind: kind, Start: start, End: end, Thread: thread & idMask, Order: uint32(len(p.Ranges)),
 		Name: r.name(r.text(r.message(row))), Domain: r.domains[domain],
 		Attributes: r.out.AttributeSet(r.rangeAttributes(row, domain)...),

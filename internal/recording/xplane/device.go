@@ -55,7 +55,7 @@ func (p *plane) addOp(e *event, info eventstore.OpInfo) {
 	}
 	readDetails(string(details), &info)
 	op.Info = p.out.OpInfo(info)
-	p.process.Ops = append(p.process.Ops, op)
+	p.process.Ops = eventstore.Append(p.process.Ops, op)
 }
 
 var directions = map[string]activity.Direction{

@@ -47,7 +47,7 @@ func (p *plane) addHostEvent(e *event, thread int64) {
 		if step := e.stats[stepNumber]; step.present {
 			p.process.AddStep(r, step.number)
 		} else {
-			p.process.Ranges = append(p.process.Ranges, r)
+			p.process.Ranges = eventstore.Append(p.process.Ranges, r)
 		}
 	}
 }
@@ -57,7 +57,7 @@ func (p *plane) addCall(e *event, thread int64) {
 	if call.Name = p.text(e.name); e.stats[kernelDetails].present && !bytes.HasPrefix(e.name.raw, []byte("hip")) {
 		call.Name = p.out.Text(launchName)
 	}
-	p.process.Calls = append(p.process.Calls, call)
+	p.process.Calls = eventstore.Append(p.process.Calls, call)
 	if op := e.stats[hloOp]; op.present && len(p.samples[thread]) < samplesPerThread {
 		p.samples[thread] = append(p.samples[thread], sample{p.out.Text(label(op.text)), e.start})
 	}
@@ -73,7 +73,7 @@ func (p *plane) addAllocation(e *event, thread int64) {
 	if string(e.name.raw) == "MemoryDeallocation" {
 		size = -size
 	}
-	p.process.Allocations = append(p.process.Allocations, activity.Allocation{
+	p.process.Allocations = eventstore.Append(p.process.Allocations, activity.Allocation{
 		Time: e.start, Bytes: size, Device: uint32(leadingNumber(device)), Thread: thread,
 	})
 }
