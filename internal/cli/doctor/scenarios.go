@@ -21,7 +21,7 @@ type scenario struct {
 	run         func(*bench) (spanCheck, error)
 }
 
-// A spanCheck, where a scenario has one, looks further at spans whose tally was right.
+// A spanCheck, where a scenario has one, looks further at spans whose counts were right.
 type spanCheck func([]sdktrace.ReadOnlySpan) Finding
 
 // Pausing comes last, since graphs can lose their owner after it.
@@ -42,7 +42,7 @@ func counted(run func(*bench) error) func(*bench) (spanCheck, error) {
 const launchCall = "cuLaunchKernel"
 
 func (b *bench) request(name string) *request {
-	q := &request{name, startSpan(context.Background(), sdktrace.AlwaysSample()), tally{}}
+	q := &request{name, startSpan(context.Background(), sdktrace.AlwaysSample()), opCounts{}}
 	b.requests = append(b.requests, q)
 	return q
 }

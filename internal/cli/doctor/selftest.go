@@ -101,7 +101,7 @@ func (b *bench) play(s scenario) Finding {
 		return failed(s.name, fmt.Sprintf("tracing %s failed: %v", s.about, err), remedySelfTest)
 	}
 	spans := b.spans.take()
-	expected, observed := tally{}, tally{}
+	expected, observed := opCounts{}, opCounts{}
 	for _, q := range b.requests {
 		q.expectations(expected)
 	}

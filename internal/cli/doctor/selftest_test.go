@@ -112,9 +112,9 @@ func TestATallyNoticesEachWrongSpan(t *testing.T) {
 		span := tracetest.SpanStub{Name: "tick", Parent: parent, SpanContext: parent.WithSpanID(trace.SpanID{1}), StartTime: now, EndTime: now}
 		span.Attributes = append(span.Attributes, attr.OpCount.Int64(1), attr.CorrelationMethod.String("id"), attr.HardwareID.String(device.UUID.String()))
 		spoil(&span)
-		got := tally{}
+		got := opCounts{}
 		observe(got, []sdktrace.ReadOnlySpan{span.Snapshot()}, []*request{q}, device, now, now)
-		if differences := (tally{line: 1}).differences(got); len(differences) > 0 {
+		if differences := (opCounts{line: 1}).differences(got); len(differences) > 0 {
 			t.Error(differences)
 		}
 	}

@@ -42,19 +42,19 @@ func (s *spanStore) take() (spans []sdktrace.ReadOnlySpan) {
 	return spans
 }
 
-// A tally counts operations by their line of parents, as in
+// An opCounts counts operations by their line of parents, as in
 // "request > range > cuLaunchKernel > tick", and by what is amiss with them.
 // Under "request > gpu summary" is the number that the summaries give.
-type tally map[string]int
+type opCounts map[string]int
 
 const (
 	separator   = " > "
 	summaryName = "gpu summary"
 )
 
-func (t tally) String() string {
+func (c opCounts) String() string {
 	total := 0
-	for line, n := range t {
+	for line, n := range c {
 		if !strings.HasSuffix(line, summaryName) {
 			total += n
 		}
@@ -62,12 +62,12 @@ func (t tally) String() string {
 	return fmt.Sprintf("%d operations", total)
 }
 
-func (t tally) differences(observed tally) (lines []string) {
-	both := maps.Clone(t)
+func (c opCounts) differences(observed opCounts) (lines []string) {
+	both := maps.Clone(c)
 	maps.Copy(both, observed)
 	for _, line := range slices.Sorted(maps.Keys(both)) {
-		if t[line] != observed[line] {
-			lines = append(lines, fmt.Sprintf("%s: expected %d, observed %d", line, t[line], observed[line]))
+		if c[line] != observed[line] {
+			lines = append(lines, fmt.Sprintf("%s: expected %d, observed %d", line, c[line], observed[line]))
 		}
 	}
 	return lines
@@ -77,12 +77,12 @@ func (t tally) differences(observed tally) (lines []string) {
 type request struct {
 	name     string
 	ctx      context.Context
-	expected tally
+	expected opCounts
 }
 
 func (q *request) expect(n int, line ...string) { q.expected[strings.Join(line, separator)] += n }
 
-func (q *request) expectations(into tally) {
+func (q *request) expectations(into opCounts) {
 	for line, n := range q.expected {
 		into[q.name+separator+line] += n
 		into[q.name+separator+summaryName] += n
@@ -90,7 +90,7 @@ func (q *request) expectations(into tally) {
 }
 
 // observe counts spans, of work that ran on device between two times.
-func observe(into tally, spans []sdktrace.ReadOnlySpan, requests []*request, device cuda.Device, from, to time.Time) {
+func observe(into opCounts, spans []sdktrace.ReadOnlySpan, requests []*request, device cuda.Device, from, to time.Time) {
 	byID := map[trace.SpanID]sdktrace.ReadOnlySpan{}
 	for _, s := range spans {
 		byID[s.SpanContext().SpanID()] = s
