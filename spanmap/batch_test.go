@@ -224,6 +224,22 @@ func TestBlockedRequestSaysByWhom(t *testing.T) {
 		"request 1: 41999000 rerank rerank_kernel bulk")
 }
 
+func TestRequestThatWaitsForItsOwnBatchSaysSo(t *testing.T) {
+	for waiter, blocker := range map[uint64]string{2: "its own batch", 3: "step"} {
+		s := newScript(t)
+		h := s.thread(1)
+		h.step(0, "gemv", 0, 40*ms, decode(1), decode(2))
+		h.do(ms, request(waiter))
+		h.launch(ms, "sample", 40*ms, 41*ms)
+		h.pop(ms + 2*us)
+		own := s.end().in(request(waiter))
+		if got := text(own.ofType(attr.TypeSummary).only(t), attr.Explanation); got != "blocked 39 ms of 40 ms, mostly by "+blocker {
+			t.Errorf("request %d says %q", waiter, got)
+		}
+		own.named("blocked by " + blocker).only(t)
+	}
+}
+
 func TestSingleShareTakesItsWaitFromTheSummary(t *testing.T) {
 	s := newScript(t)
 	hog := s.thread(1)

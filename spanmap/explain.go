@@ -163,6 +163,9 @@ func findCause(p *timeParts) cause {
 
 // blockerName returns the name of a blocker, or else says what it is.
 func blockerName(b *correlate.Blocker) string {
+	if b.IsOwnBatch {
+		return "its own batch"
+	}
 	if name := b.Name(); name != "" {
 		return name
 	}

@@ -1,8 +1,11 @@
 package correlate
 
 import (
+	"slices"
+
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelgpu/go-otelgpu/activity"
 	"github.com/otelgpu/go-otelgpu/internal/bounded"
 )
 
@@ -18,6 +21,10 @@ type Blocker struct {
 	// span, if it has one. Stalls means that it was in the same batch, in another phase.
 	IsMember, Stalls bool
 	Member           trace.SpanContext
+
+	// IsOwnBatch means that Scope is a batch of which the waiting request was a member.
+	// The request most likely needed its result, and so did not compete with it.
+	IsOwnBatch bool
 
 	Time  int64 // never too high, and exact unless many tenants took turns
 	Since int64
@@ -98,9 +105,16 @@ func (r *tenantRun) merge(other *tenantRun) {
 // AppendBlockers appends all the blockers that s has tracked, in no order.
 func (s *Summary) AppendBlockers(to []Blocker) []Blocker {
 	for _, e := range s.blockers.Entries() {
-		to = append(to, e.Value.scope.asBlocker(e.Weight, e.Value.at))
+		b := e.Value.scope.asBlocker(e.Weight, e.Value.at)
+		b.IsOwnBatch = s.scope != nil && s.scope.Kind == Request && b.Scope.serves(s.scope.TraceID)
+		to = append(to, b)
 	}
 	return to
+}
+
+// serves reports whether s is a batch with a member in a trace.
+func (s *Scope) serves(id trace.TraceID) bool {
+	return slices.ContainsFunc(s.Members, func(m *activity.Member) bool { return m.SpanContext.TraceID() == id })
 }
 
 // TopBlockers fills buffer, up to its capacity, with the blockers that were in the way
