@@ -123,7 +123,7 @@ func (h *hostWork) launched(op *operation, scope *openScope, d *device) *stretch
 		return nil
 	}
 	var s *stretch
-	if d.Operations > 0 && op.host.Judge(d.lastEnd, op.Start).IsLong() {
+	if d.Operations > 0 && op.host.GapBetween(d.lastEnd, op.Start).IsLong() {
 		from, until := op.host.Late(d.lastEnd, op.Start)
 		s = &stretch{start: from, end: until, threads: [2]int64{h.thread, op.Call.Thread}, before: h.scope}
 		for _, c := range h.candidates {

@@ -141,7 +141,7 @@ func (w *sweeper) addGap(start int64, r *run) {
 		}
 		w.queued += r.start - until
 	}
-	gap := r.host.Judge(start, r.start)
+	gap := r.host.GapBetween(start, r.start)
 	r.gaps.Add(gap)
 	switch {
 	case gap.IsLong():

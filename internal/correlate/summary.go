@@ -84,9 +84,9 @@ func (s *Summary) init(device *Device) {
 func (s *Summary) addGapBefore(op *Operation, host *idle.Launch) {
 	switch {
 	case s.Ops > 0 && op.Start > s.OpTimes.End:
-		s.Gaps.Add(host.Judge(s.OpTimes.End, op.Start))
+		s.Gaps.Add(host.GapBetween(s.OpTimes.End, op.Start))
 	case s.Ops == 0 && s.scope.Kind != Window && !s.scope.IsLate():
-		if gap := host.Judge(max(op.Device.lastEnd, s.scope.Began), op.Start); gap.Time >= idle.LongGap {
+		if gap := host.GapBetween(max(op.Device.lastEnd, s.scope.Began), op.Start); gap.Time >= idle.LongGap {
 			s.IdleBefore = gap.Time
 		}
 	}

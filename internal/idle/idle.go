@@ -1,9 +1,9 @@
 // Package idle says why a GPU had nothing to run. The findings of a report and the
 // explanation on a span both use it, so they name the same causes.
 //
-// A gap is judged by the operation that ends it. If that was launched in good time, the
-// host is not to blame and the gap has no cause here. Otherwise the cause is what the
-// launching thread did beforehand.
+// The cause of a gap is found from the operation that ends it. If that was launched in
+// good time, the host is not to blame and the gap has no cause here. Otherwise the cause
+// is what the launching thread did beforehand.
 package idle
 
 import "time"
@@ -123,8 +123,8 @@ type Gap struct {
 // IsLong reports whether the gap is a stretch of host work, rather than a pause.
 func (g Gap) IsLong() bool { return g.Time >= LongGap || g.AfterWait && g.Time >= LongGapAfterWait }
 
-// Judge returns the host's part in an idle time that ended when the operation started.
-func (l *Launch) Judge(start, end int64) Gap {
+// GapBetween returns the host's part in an idle time that ended when the operation started.
+func (l *Launch) GapBetween(start, end int64) Gap {
 	from, until := l.Late(start, end)
 	if from >= until {
 		return Gap{}

@@ -105,7 +105,7 @@ func (timing *Timing) record(event *cuda.Event) {
 
 // Collect emits a span for each scope whose stream has got to its end, and returns
 // how many began no later than since and are still to come.
-func (t *Timer) Collect(emit func(*spanmap.Span), since time.Time) (owed int) {
+func (t *Timer) Collect(emit func(*spanmap.Span), since time.Time) (pending int) {
 	for len(t.ended) > 0 {
 		t.waiting = append(t.waiting, <-t.ended)
 	}
@@ -114,13 +114,13 @@ func (t *Timer) Collect(emit func(*spanmap.Span), since time.Time) (owed int) {
 		if !t.finish(timing, emit) {
 			still = append(still, timing)
 			if !timing.began.After(since) {
-				owed++
+				pending++
 			}
 		}
 	}
 	clear(t.waiting[len(still):])
 	t.waiting = still
-	return owed
+	return pending
 }
 
 // Close gives up on the scopes that have ended but whose streams have not.
