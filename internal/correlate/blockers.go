@@ -23,7 +23,8 @@ type Blocker struct {
 	Member           trace.SpanContext
 
 	// IsOwnBatch means that Scope is a batch of which the waiting request was a member.
-	// The request most likely needed its result, and so did not compete with it.
+	// The request most likely needed its result, and so did not compete with it. Only
+	// AppendBlockers sets it, and not for a roll-up, whose summary has no scope.
 	IsOwnBatch bool
 
 	Time  int64 // never too high, and exact unless many tenants took turns

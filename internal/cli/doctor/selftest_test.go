@@ -97,7 +97,7 @@ func TestADriverThatDoesNotMatchItsKernelModule(t *testing.T) {
 	want(t, selfTest(t, sabotaged(t, "DRIVER_MISMATCH")), checkDriver, Failed, "803", "kernel module")
 }
 
-func TestATallyNoticesEachWrongSpan(t *testing.T) {
+func TestCountsNoticeEachWrongSpan(t *testing.T) {
 	now, device := time.Now(), cuda.Device{UUID: cuda.UUID{1}}
 	q := &request{name: "request", ctx: startSpan(context.Background(), sdktrace.AlwaysSample())}
 	other := trace.SpanContextFromContext(startSpan(context.Background(), sdktrace.AlwaysSample()))

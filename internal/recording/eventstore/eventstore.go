@@ -136,7 +136,6 @@ type Events struct {
 
 // Append is append for a list of events. It doubles a full list, where append would copy
 // a long one for each further quarter, and so leave four times its size to the collector.
-// The spare half costs no memory until it is written.
 func Append[T any](list []T, event T) []T {
 	if len(list) == cap(list) {
 		list = append(make([]T, 0, max(2*len(list), 1)), list...)

@@ -83,10 +83,10 @@ func (o *owners) addUnrecordedLaunches(out *eventstore.Builder, key int64, opera
 			continue
 		}
 		if r := operators.find(id); r != nil && r.Start <= op.Start {
-			p.Calls = append(p.Calls, eventstore.Call{
+			p.Calls = eventstore.Append(p.Calls, eventstore.Call{
 				Start: r.Start, End: r.Start, Thread: r.Thread, Correlation: op.Correlation, Name: out.Text(unrecordedLaunch),
 			})
-			o.callOrder[key] = append(o.callOrder[key], o.origins[i].order)
+			o.callOrder[key] = eventstore.Append(o.callOrder[key], o.origins[i].order)
 			isLaunched[op.Correlation] = true
 		}
 	}
